@@ -1,0 +1,1 @@
+"""Bayesian model averaging of population PK predictions."""

@@ -1,0 +1,1 @@
+"""Weights over fitted candidates, and what they rest on."""

@@ -1,0 +1,1 @@
+"""One candidate's posterior, evidence and leave-one-subject-out scores."""

@@ -1,0 +1,1 @@
+"""A candidate bound to records: the only code that talks to Stan."""

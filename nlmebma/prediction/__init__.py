@@ -1,0 +1,1 @@
+"""Predictive distributions, exposure and doses, mixed over candidates."""

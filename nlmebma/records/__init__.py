@@ -1,0 +1,1 @@
+"""Data files, read into validated dosing and sampling records."""

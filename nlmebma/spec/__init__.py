@@ -1,0 +1,1 @@
+"""The analysis file, validated and resolved into candidates."""

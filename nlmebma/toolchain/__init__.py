@@ -1,0 +1,1 @@
+"""CmdStan, its compiler, and the compiled programs in the user's cache."""

@@ -1,0 +1,1 @@
+"""The task list, the results folder, and running them locally or on a cluster."""
