@@ -1,6 +1,9 @@
 """A candidate model, fully resolved: nothing in it refers back to the analysis file."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from nlmebma.spec.priors import Prior
@@ -95,3 +98,14 @@ class Candidate:
     def estimated(self) -> tuple[Parameter, ...]:
         """The rows of the table that have a prior."""
         return tuple(parameter for parameter in self.parameters if parameter.prior is not None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a fit depends on: not the name, model prior, ranges, entries or files."""
+        content = asdict(replace(self, name="", valid=(), prior_probability=1.0))
+        del content["structure"]["file"]
+        for parameter in content["parameters"]:
+            del parameter["entry"]
+            if parameter["prior"]:
+                del parameter["prior"]["text"]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,95 @@
+"""The untruncated distributions behind priors, as plain scipy.special calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from nlmebma.arrays import Floats
+
+_HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Functions of (x or a probability, *arguments), named as in scipy.stats."""
+
+    logpdf: Callable[..., Floats]
+    cdf: Callable[..., Floats]
+    sf: Callable[..., Floats]
+    ppf: Callable[..., Floats]
+    isf: Callable[..., Floats]
+
+
+def _normal_logpdf(x: Floats, mean: float, sd: float) -> Floats:
+    return -0.5 * ((x - mean) / sd) ** 2 - np.log(sd) - _HALF_LOG_2PI
+
+
+def _lognormal_logpdf(x: Floats, log_median: float, sd: float) -> Floats:
+    return np.where(x > 0, _normal_logpdf(np.log(x), log_median, sd) - np.log(x), -np.inf)
+
+
+def _gamma_logpdf(x: Floats, shape: float, rate: float) -> Floats:
+    return special.xlogy(shape - 1, x) - rate * x + shape * np.log(rate) - special.gammaln(shape)
+
+
+def _t_logpdf(x: Floats, df: float, location: float, scale: float) -> Floats:
+    kernel = -(df + 1) * np.log(np.hypot(1, (x - location) / (scale * np.sqrt(df))))
+    return kernel - special.betaln(0.5, df / 2) - 0.5 * np.log(df) - np.log(scale)
+
+
+def _t_ppf(p: Floats, df: float) -> Floats:
+    """Invert the t's CDF; `stdtrit` alone overflows to the wrong sign far into the tail."""
+    power_law = -np.sqrt(df) * np.exp(-(np.log(p) + np.log(df) + special.betaln(0.5, df / 2)) / df)
+    return np.where(power_law < -1e7 * np.sqrt(df), power_law, special.stdtrit(df, p))
+
+
+def _beta_logpdf(x: Floats, a: float, b: float, low: float, high: float) -> Floats:
+    kernel = special.xlogy(a - 1, x - low) + special.xlogy(b - 1, high - x)
+    return kernel - special.betaln(a, b) - (a + b - 1) * np.log(high - low)
+
+
+def _unit_beta_ppf(p: Floats, a: float, b: float) -> Floats:
+    """Invert the beta's CDF; `betaincinv` alone gives NaN far into the tail."""
+    power_law = np.exp((np.log(p) + np.log(a) + special.betaln(a, b)) / a)
+    return np.where(power_law * b < 1e-13, power_law, special.betaincinv(a, b, p))
+
+
+FAMILIES = {
+    "normal": Family(
+        _normal_logpdf,
+        cdf=lambda x, mean, sd: special.ndtr((x - mean) / sd),
+        sf=lambda x, mean, sd: special.ndtr((mean - x) / sd),
+        ppf=lambda p, mean, sd: mean + sd * special.ndtri(p),
+        isf=lambda p, mean, sd: mean - sd * special.ndtri(p),
+    ),
+    "lognormal": Family(
+        _lognormal_logpdf,
+        cdf=lambda x, mean, sd: special.ndtr((np.log(x) - mean) / sd),
+        sf=lambda x, mean, sd: special.ndtr((mean - np.log(x)) / sd),
+        ppf=lambda p, mean, sd: np.exp(mean + sd * special.ndtri(p)),
+        isf=lambda p, mean, sd: np.exp(mean - sd * special.ndtri(p)),
+    ),
+    "gamma": Family(
+        _gamma_logpdf,
+        cdf=lambda x, shape, rate: special.gammainc(shape, rate * x),
+        sf=lambda x, shape, rate: special.gammaincc(shape, rate * x),
+        ppf=lambda p, shape, rate: special.gammaincinv(shape, p) / rate,
+        isf=lambda p, shape, rate: special.gammainccinv(shape, p) / rate,
+    ),
+    "student-t": Family(
+        _t_logpdf,
+        cdf=lambda x, df, location, scale: special.stdtr(df, (x - location) / scale),
+        sf=lambda x, df, location, scale: special.stdtr(df, (location - x) / scale),
+        ppf=lambda p, df, location, scale: location + scale * _t_ppf(p, df),
+        isf=lambda p, df, location, scale: location - scale * _t_ppf(p, df),
+    ),
+    "beta": Family(
+        _beta_logpdf,
+        cdf=lambda x, a, b, low, high: special.betainc(a, b, (x - low) / (high - low)),
+        sf=lambda x, a, b, low, high: special.betainc(b, a, (high - x) / (high - low)),
+        ppf=lambda p, a, b, low, high: low + (high - low) * _unit_beta_ppf(p, a, b),
+        isf=lambda p, a, b, low, high: high - (high - low) * _unit_beta_ppf(p, b, a),
+    ),
+}
