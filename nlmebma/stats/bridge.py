@@ -126,7 +126,9 @@ def bridge_sampling(
         return np.reshape(target, len(free)) + log_jacobian + (scores**2).sum(axis=0) / 2 + log_scale
 
     at_posterior = log_ratios(held).reshape(second.shape[:2])
-    at_proposal = log_ratios(mean + np.random.default_rng(seed).standard_normal(held.shape) @ cholesky.T)
+    # A spawned stream cannot repeat the one that made the draws, if the caller seeded both alike.
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    at_proposal = log_ratios(mean + rng.standard_normal(held.shape) @ cholesky.T)
     if not (np.isfinite(at_posterior).all() and (at_proposal < np.inf).all()):
         raise UntrustworthyError(
             f"{name}: the log density is not finite at a posterior draw, or is NaN or +inf near them. "

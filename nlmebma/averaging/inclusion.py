@@ -1,0 +1,69 @@
+"""Inclusion probabilities: the total weight of the candidates that share a feature."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.spec.candidate import Candidate, Structure
+from nlmebma.stats.weights import weight_range
+
+_KINDS = ("effect", "structure", "absorption", "error", "tails", "variability")
+_COLUMNS = [
+    *("kind", "feature", "candidates", "prior_probability", "posterior_probability"),
+    *("posterior_low", "posterior_high", "log_bayes_factor"),
+]
+
+
+def structure_name(structure: Structure) -> str:
+    """The number of compartments in words, or the file of a user's own structure."""
+    if structure.kind != "linear":
+        return structure.file
+    return ("one compartment", "two compartments", "three compartments")[structure.compartments - 1]
+
+
+def features_of(candidate: Candidate) -> list[tuple[str, str]]:
+    """The (kind, feature) pairs that describe a candidate."""
+    structure = candidate.structure
+    absorption = {
+        "zero-order": structure.zero_order,
+        "lag": "LAG" in structure.parameters,
+        "bioavailability": "F" in structure.parameters,
+    }
+    features = [
+        ("structure", structure_name(structure)),
+        *(("absorption", name) for name, present in absorption.items() if present),
+        *(("effect", effect.name) for effect in candidate.effects),
+        ("error", candidate.error),
+        *([("tails", "student-t")] if candidate.tails == "student-t" else []),
+        *(("variability", f"random {name}") for name in candidate.random),
+        *(("variability", f"correlated {', '.join(block)}") for block in candidate.correlated),
+        *(("variability", f"iov {name}") for name in candidate.iov),
+    ]
+    return list(dict.fromkeys(features))
+
+
+def inclusion_probabilities(ensemble: Ensemble) -> pd.DataFrame:
+    """Prior and posterior probability of each feature, with the range that Monte Carlo error allows.
+
+    The Bayes factor is for the feature against its absence, and is empty when every candidate has it.
+    """
+    features = [features_of(candidate) for candidate in ensemble.candidates.values()]
+    distinct = dict.fromkeys(feature for own in features for feature in own)
+    prior, se = (ensemble.weights[name].to_numpy() for name in ("prior_probability", "log_evidence_se"))
+    log_joint = ensemble.log_joint
+    rows = []
+    for feature in sorted(distinct, key=lambda feature: _KINDS.index(feature[0])):
+        has = np.array([feature in own for own in features])
+        sides = [side & np.isfinite(log_joint) for side in (has, ~has)]
+        if all(side.any() for side in sides):
+            totals = np.array([logsumexp(log_joint[side]) for side in sides])
+            errors = np.array([np.linalg.norm(softmax(log_joint[side]) * se[side]) for side in sides])
+            low, high = weight_range(totals, errors)
+            log_factor = totals[0] - totals[1] - np.log(prior[has].sum() / prior[~has].sum())
+            posterior = (softmax(totals)[0], low[0], high[0], log_factor)
+        else:
+            certain = float(sides[0].any())
+            posterior = (certain, certain, certain, np.nan)
+        rows.append((*feature, int(has.sum()), prior[has].sum() / prior.sum(), *posterior))
+    return pd.DataFrame(rows, columns=_COLUMNS)

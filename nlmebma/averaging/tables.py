@@ -1,0 +1,67 @@
+"""The result tables that follow from the fits alone."""
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.averaging import sensitivity
+from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.averaging.inclusion import inclusion_probabilities
+from nlmebma.spec.candidate import Candidate
+
+_PARAMETER_COLUMNS = [
+    *("model", "parameter", "mean", "sd", "q2.5", "q50", "q97.5"),
+    *("ess_bulk", "ess_tail", "rhat", "scale", "route"),
+]
+_LOSO_COLUMNS = ["model", "ID", "elpd", "se", "pareto_k", "method"]
+
+
+def result_tables(ensemble: Ensemble) -> dict[str, pd.DataFrame]:
+    """Each table by the stem of its file. None has an index that needs writing."""
+    return {
+        "weights": ensemble.weights.reset_index(),
+        "parameters": parameter_table(ensemble),
+        "loso": loso_table(ensemble),
+        "inclusion": inclusion_probabilities(ensemble),
+        "sensitivity_priors": sensitivity.to_parameter_priors(ensemble),
+        "sensitivity_model_priors": sensitivity.to_model_priors(ensemble),
+        "sensitivity_candidates": sensitivity.to_candidates(ensemble),
+        "sensitivity_subjects": sensitivity.to_subjects(ensemble),
+    }
+
+
+def parameter_table(ensemble: Ensemble) -> pd.DataFrame:
+    """Posterior summaries and diagnostics of every estimated population parameter."""
+    rows = [
+        (
+            *(model, name, draws.mean(), draws.std(ddof=1)),
+            *np.quantile(draws, [0.025, 0.5, 0.975]),
+            *fit.posterior.diagnostics.loc[name, ["ess_bulk", "ess_tail", "rhat"]],
+            scale_of(ensemble.candidates[model], name),
+            fit.posterior.route,
+        )
+        for model, fit in ensemble.fits.items()
+        for name, draws in fit.posterior.draws.items()
+    ]
+    return pd.DataFrame(rows, columns=_PARAMETER_COLUMNS)
+
+
+def scale_of(candidate: Candidate, name: str) -> str:
+    """What kind of number a population parameter is, so that no SD is read as a variance or a CV."""
+    kind, _, target = name.partition("_")
+    structure = candidate.structure
+    if name in structure.parameters:
+        return "typical value"
+    if any(name in effect.coefficients for effect in candidate.effects):
+        return "coefficient"
+    if kind in ("omega", "kappa"):
+        return f"SD on the {structure.scales[structure.parameters.index(target)]} scale"
+    if kind == "sigma":
+        spread = "t scale" if candidate.tails == "student-t" else "SD"
+        return spread + {"add": "", "prop": " as a fraction", "log": " on the log scale"}[target]
+    return "correlation" if kind == "corr" else "degrees of freedom"
+
+
+def loso_table(ensemble: Ensemble) -> pd.DataFrame:
+    """Each subject's log density given all the others, under each candidate."""
+    scored = [fit.loso.assign(model=name) for name, fit in ensemble.fits.items() if not fit.loso.empty]
+    return (pd.concat(scored, ignore_index=True) if scored else pd.DataFrame()).reindex(columns=_LOSO_COLUMNS)
