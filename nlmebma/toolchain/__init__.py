@@ -1,1 +1,1 @@
-"""CmdStan, its compiler, and the compiled programs in the user's cache."""
+"""CmdStan, its compiler, and the cache of compiled programs."""

@@ -1,0 +1,84 @@
+"""Files and folders that appear whole or not at all, and the hashes that name them."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PARTIAL = ".nlmebma-partial-"
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+def packaged(name: str) -> Path:
+    """Return `stan_models` or `data`: inside the package once installed, beside it in a checkout."""
+    inside = Path(__file__).parent / name
+    return inside if inside.is_dir() else inside.parents[1] / name
+
+
+def digest(*parts: object) -> str:
+    """Hash values that JSON can express."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def file_digest(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """Yield an unused path in `parent`, and delete whatever is left there afterwards."""
+    parent.mkdir(parents=True, exist_ok=True)
+    path = parent / f"{_PARTIAL}{uuid.uuid4().hex}"
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which then replaces `path` in one step."""
+    with scratch(path.parent) as partial:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder to fill, which then becomes `path` in one step.
+
+    `path` must be named after its contents: if another process gets there first, its copy stays.
+    """
+    with scratch(path.parent) as partial:
+        partial.mkdir()
+        yield partial
+        try:
+            partial.rename(path)
+        except OSError:
+            if not path.is_dir():
+                raise
+
+
+def sweep(folder: Path, older_than: float = _ABANDONED_AFTER_SECONDS) -> None:
+    """Delete what killed processes left half written in `folder`."""
+    for partial in folder.glob(f"{_PARTIAL}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime >= older_than:
+                remove(partial)

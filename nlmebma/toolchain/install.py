@@ -1,0 +1,130 @@
+"""Find a site's CmdStan, or install a private one with its compiler from conda-forge."""
+
+import asyncio
+import logging
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from nlmebma.errors import NlmebmaError
+from nlmebma.files import scratch
+from nlmebma.toolchain.cache import cache_folder, ensure
+
+log = logging.getLogger(__name__)
+
+PRIVATE_VERSION = "2.39.0"
+OLDEST_VERSION = (2, 37)
+PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
+
+# Conda writes the installation's path into its files, unquoted. We pass every path that matters
+# ourselves, so a path that does not exist lets the cache move, and have spaces in its name.
+_NOMINAL_PREFIX = "/nlmebma-toolchain"
+_CMDSTAN_IN_PREFIX = Path("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan")
+
+
+@dataclass(frozen=True)
+class CmdStan:
+    """A CmdStan installation, which may not be there yet if it is the private one."""
+
+    folder: Path
+    version: str
+    private: bool
+
+    @property
+    def conda_prefix(self) -> Path | None:
+        """The conda environment that it is part of, if any."""
+        prefix = Path(*self.folder.parts[: -len(_CMDSTAN_IN_PREFIX.parts)])
+        return prefix if self.private or (prefix / "conda-meta").is_dir() else None
+
+    @property
+    def installed(self) -> bool:
+        """Whether it looks complete."""
+        return (self.folder / "makefile").is_file() and any(self.folder.glob("bin/stanc*"))
+
+
+def find_cmdstan() -> CmdStan:
+    """Return the CmdStan that `CMDSTAN` names, or else the private one. Installs nothing."""
+    if not os.environ.get("CMDSTAN"):
+        return CmdStan(private_prefix() / _CMDSTAN_IN_PREFIX, PRIVATE_VERSION, private=True)
+    folder = Path(os.environ["CMDSTAN"]).expanduser().resolve()
+    makefile = folder / "makefile"
+    text = makefile.read_text(encoding="utf-8") if makefile.is_file() else ""
+    found = re.search(r"^CMDSTAN_VERSION := ((\d+)\.(\d+)\S*)", text, re.MULTILINE)
+    if not found or (int(found[2]), int(found[3])) < OLDEST_VERSION:
+        holds = f"CmdStan {found[1]}" if found else "no CmdStan"
+        raise NlmebmaError(
+            f"CMDSTAN names {folder}, which holds {holds}. Point it at CmdStan "
+            f"{OLDEST_VERSION[0]}.{OLDEST_VERSION[1]} or later, or unset it to have one installed privately."
+        )
+    return CmdStan(folder, found[1], private=False)
+
+
+def private_prefix() -> Path:
+    """Return where the private CmdStan and its compiler live."""
+    return cache_folder() / f"cmdstan-{PRIVATE_VERSION}-{PLATFORM}"
+
+
+def install_cmdstan() -> CmdStan:
+    """Return a CmdStan that can compile, installing the private one on first use."""
+    cmdstan = find_cmdstan()
+    if cmdstan.private:
+        ensure(private_prefix(), _download)
+    if not cmdstan.installed:
+        remedy = "Run `nlmebma doctor --fix`" if cmdstan.private else "Run `make build` there"
+        raise NlmebmaError(f"The CmdStan in {cmdstan.folder} is incomplete. {remedy}.")
+    return cmdstan
+
+
+def use_cmdstan() -> None:
+    """Let cmdstanpy run our executables. Only Windows needs help, to find their shared libraries."""
+    if os.name == "nt":
+        folder = find_cmdstan().folder
+        libraries = os.pathsep.join([str(folder.parent), str(folder / "stan/lib/stan_math/lib/tbb")])
+        if libraries not in os.environ["PATH"]:
+            os.environ["PATH"] = libraries + os.pathsep + os.environ["PATH"]
+
+
+def _download(prefix: Path) -> None:
+    from concurrent.futures import ThreadPoolExecutor
+
+    log.info(
+        "Installing CmdStan %s and its compiler into %s (a 210 MB download). This happens once.",
+        PRIVATE_VERSION,
+        cache_folder(),
+    )
+    # On a thread of its own, because a notebook's main thread already runs an event loop.
+    with scratch(prefix.parent) as downloads, ThreadPoolExecutor(1) as thread:
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(_install(prefix, downloads))
+        try:
+            thread.submit(loop.run_until_complete, task).result()
+        except Exception as error:
+            raise NlmebmaError(
+                f"Could not install CmdStan from conda-forge into {cache_folder()}: {error}\n"
+                "Check the network and the free space (3 GB), then run the command again. With no network, "
+                "copy a cache prepared by `nlmebma doctor --fix`, or set CMDSTAN to your site's CmdStan."
+            ) from error
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+            thread.shutdown()
+            loop.close()
+
+
+async def _install(prefix: Path, downloads: Path) -> None:
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    records = await solve(
+        [os.environ.get("NLMEBMA_CONDA_FORGE") or "conda-forge"],
+        [f"cmdstan =={PRIVATE_VERSION}"],
+        gateway=Gateway(cache_dir=downloads / "index"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    await install(
+        records,
+        prefix,
+        cache_dir=downloads / "packages",
+        show_progress=False,
+        alternative_target_prefix=_NOMINAL_PREFIX,
+    )
