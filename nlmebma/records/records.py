@@ -1,8 +1,19 @@
 """Validated dosing and sampling records."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+from nlmebma.arrays import Flags, Floats, Ints
+from nlmebma.records.place import Place, counted, labels
+from nlmebma.spec.expressions import columns_of
+from nlmebma.spec.units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +46,105 @@ class Records:
     source: str  # the file's name, for messages
     unit_factor: float = 1.0  # concentration = unit_factor * amount / volume
     notes: tuple[str, ...] = ()  # what was left out or inferred, with counts, worded for the user
+    units: Units = field(default_factory=Units)
+    route: str | None = None  # None when the analysis gives none, so that IV means nothing
+    occasions: pd.Series | None = None  # each event's occasion as the file labels it, if it does
+    renamed: tuple[str, ...] = ()  # covariates that are only the file's names for other columns
+    timed_infusions: bool = False  # RATE was computed from a column of durations
+
+    @cached_property
+    def starts(self) -> Ints:
+        """The position in `events` of each subject's first row, and then the number of rows."""
+        subject = self.events["subject"].to_numpy()
+        return np.append(np.flatnonzero(np.diff(subject, prepend=-1)), len(subject))
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        """The subjects' IDs, in order."""
+        return tuple(self.events["ID"].to_numpy()[self.starts[:-1]])
+
+    @property
+    def n_subjects(self) -> int:
+        """The number of subjects."""
+        return len(self.starts) - 1
+
+    @property
+    def is_observation(self) -> Flags:
+        """Which events are observations that count, censored ones included."""
+        return self.events["DV"].notna().to_numpy()
+
+    @property
+    def is_dose(self) -> Flags:
+        """Which events are dose records."""
+        return self.events["EVID"].isin((1, 4)).to_numpy()
+
+    @property
+    def summary(self) -> str:
+        """The counts of subjects, observations and dose records, in words."""
+        censored = np.count_nonzero(self.events["CENS"])
+        return (
+            f"{counted(self.n_subjects, 'subject')}, {counted(self.is_observation.sum(), 'observation')}"
+            f"{f' ({censored:,} censored)' if censored else ''}, {counted(self.is_dose.sum(), 'dose record')}"
+        )
+
+    @cached_property
+    def content_hash(self) -> str:
+        """A hash of what the records say, whatever the file's name, format or row numbers."""
+        digest = hashlib.sha256(repr(self.unit_factor).encode())
+        covariates = self.covariates[sorted(self.covariates.columns)]
+        for name, column in [*self.events.drop(columns="row").items(), *covariates.items()]:
+            if pd.api.types.is_numeric_dtype(column):
+                values = column.to_numpy(dtype=float)
+                content = np.where(np.isnan(values), np.inf, values + 0.0).astype("<f8").tobytes()
+            else:
+                content = "\0".join(labels(column)).encode()
+            digest.update(f"\0{name}\0{len(content)}\0".encode() + content)
+        return digest.hexdigest()
+
+    def select(self, subjects: Sequence[int] | Ints) -> Self:
+        """Return the subjects at these indices, in that order, numbered from 0."""
+        chosen = np.asarray(subjects, dtype=np.int64)
+        first, sizes = self.starts[:-1][chosen], np.diff(self.starts)[chosen]
+        positions = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        taken = self.take(positions)
+        taken.events["subject"] = np.repeat(np.arange(len(chosen)), sizes)
+        return taken
+
+    def take(self, positions: Ints) -> Self:
+        """Return the events at these positions, which may repeat; the caller keeps `events` valid."""
+        return replace(
+            self,
+            events=self.events.take(positions).reset_index(drop=True),
+            covariates=self.covariates.take(positions).reset_index(drop=True),
+            occasions=None
+            if self.occasions is None
+            else self.occasions.take(positions).reset_index(drop=True),
+        )
+
+    def without_observations(self) -> Self:
+        """Return the same rows with no DV on any of them."""
+        return replace(self, events=self.events.assign(DV=np.nan, CENS=0, LIMIT=np.nan))
+
+    def covariate(self, expression: str) -> Floats:
+        """Return a numeric expression of the covariates, TIME and ID on each event."""
+        return Place(self.source).numbers(self._evaluate(expression)).to_numpy(copy=True)
+
+    def category(self, expression: str) -> NDArray[np.object_]:
+        """Return an expression's value on each event as text; the number 1.0 is "1"."""
+        return labels(self._evaluate(expression))
+
+    def by_row(self, values: np.ndarray | pd.Series, name: str = "") -> pd.Series:
+        """Label one value for each event with the file's rows, as `Place` takes them."""
+        return pd.Series(np.asarray(values), index=self.events["row"].to_numpy(), name=name)
+
+    def _evaluate(self, expression: str) -> pd.Series:
+        place = Place(self.source)
+        needed = {name.upper() for name in columns_of(expression)}
+        if "DV" in needed:
+            raise place.error(
+                f'"{expression}" reads DV, but an outcome may not take part in its own prediction.'
+            )
+        frame = self.covariates.assign(
+            **{name: self.events[name] for name in ("ID", "TIME") if name in needed}
+        )
+        return place.evaluate(expression, frame.set_axis(self.events["row"].to_numpy()), "the covariate")
