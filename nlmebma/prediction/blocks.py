@@ -1,0 +1,55 @@
+"""Each candidate's draws for a few whole subjects: the unit in which predictions are streamed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from nlmebma.arrays import Floats, Ints
+from nlmebma.stats.components import Draws, Target
+from nlmebma.stats.mixture import Mixture
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateDraws:
+    """One candidate's equally weighted draws, as (draws, rows) arrays.
+
+    Down a subject's rows, one draw is one simulated subject, except in a forecast, where each row has
+    its own conditioning. Unless samples condition them, draw j of every subject shares one draw of the
+    population parameters, so it is also one replicate of the study.
+    """
+
+    simulated: Floats  # the target: with residual error if that was asked for, else `prediction`
+    prediction: Floats  # without residual error
+    location: Floats  # given a draw, DV (log DV if `lognormal`) is location + scale × noise
+    scale: Floats
+    nu: Floats | None  # the noise is standard t with these degrees of freedom, or standard normal
+    lognormal: bool
+    mean: Floats  # (rows,) of the target; NaN where it does not exist
+    variance: Floats
+    ess: Floats  # (rows,) how many independent draws these are worth
+    target: Target
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive subjects' predicted rows under every candidate, in the ensemble's order."""
+
+    rows: Ints  # positions in `records.events`, ascending
+    candidates: dict[str, CandidateDraws]
+    log_weights: Floats  # (candidates, rows), unnormalised; a subject's samples act on "bma" weights only
+    samples_used: Ints  # (rows,) how many of the subject's samples condition the row
+    unexplained: Ints  # positions in `records.events` of conditioning samples that no candidate can explain
+
+    @property
+    def weights(self) -> Floats:
+        """The (candidates, rows) weights of the weighting that was asked for."""
+        return np.asarray(softmax(self.log_weights, axis=0))
+
+    def mixture(self, weights: Floats | None = None) -> Mixture:
+        """The average of the candidates, under other `weights` if given."""
+        components = {
+            name: Draws(draws.simulated, target=draws.target, moments=(draws.mean, draws.variance))
+            for name, draws in self.candidates.items()
+        }
+        return Mixture(components, self.weights if weights is None else weights)
