@@ -39,6 +39,11 @@ def _t_logpdf(x: Floats, df: float, location: float, scale: float) -> Floats:
     return kernel - special.betaln(0.5, df / 2) - 0.5 * np.log(df) - np.log(scale)
 
 
+def _t_cdf(t: Floats, df: float) -> Floats:
+    """Return the t's CDF; `stdtr` alone loses digits next to the centre of a Cauchy."""
+    return np.arctan2(1, -t) / np.pi if df == 1 else special.stdtr(df, t)
+
+
 def _t_ppf(p: Floats, df: float) -> Floats:
     """Invert the t's CDF; `stdtrit` alone overflows to the wrong sign far into the tail."""
     power_law = -np.sqrt(df) * np.exp(-(np.log(p) + np.log(df) + special.betaln(0.5, df / 2)) / df)
@@ -80,8 +85,8 @@ FAMILIES = {
     ),
     "student-t": Family(
         _t_logpdf,
-        cdf=lambda x, df, location, scale: special.stdtr(df, (x - location) / scale),
-        sf=lambda x, df, location, scale: special.stdtr(df, (location - x) / scale),
+        cdf=lambda x, df, location, scale: _t_cdf((x - location) / scale, df),
+        sf=lambda x, df, location, scale: _t_cdf((location - x) / scale, df),
         ppf=lambda p, df, location, scale: location + scale * _t_ppf(p, df),
         isf=lambda p, df, location, scale: location - scale * _t_ppf(p, df),
     ),

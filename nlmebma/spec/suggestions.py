@@ -13,11 +13,13 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     return by_fold[matches[0]] if matches else None
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """Return a sentence that offers the nearest known name or, failing that, lists them."""
+def suggest(name: str, known: Iterable[str], context: str = "") -> str:
+    """Offer the nearest known name, followed by `context`; with neither, list the known names."""
     options = list(known)
     if match := nearest(name, options):
-        return f"Did you mean '{match}'?"
+        return f"Did you mean '{match}'? {context}".strip()
+    if context:
+        return context
     if not options:
         return "There are none to choose from."
     more = ", ..." if len(options) > _MOST_LISTED else "."

@@ -1,0 +1,188 @@
+"""An analysis: the data's layout and the candidates, from a TOML file or from Python."""
+
+import copy
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import pandas as pd
+from pydantic import NonNegativeInt
+
+from nlmebma.errors import InputError
+from nlmebma.spec.candidate import Candidate
+from nlmebma.spec.candidate_set import build_candidates
+from nlmebma.spec.choices import SEED_HINT, Choices
+from nlmebma.spec.cluster_settings import ClusterSettings
+from nlmebma.spec.data_settings import DataSettings
+from nlmebma.spec.grid import read_grid
+from nlmebma.spec.prior_tables import PriorTable
+from nlmebma.spec.resolve import Declarations
+from nlmebma.spec.structures import read_structure
+from nlmebma.spec.tables import Table, located, read_table
+from nlmebma.spec.text_files import read_text
+from nlmebma.spec.toml_text import parse_toml, toml_text
+
+MAX_STRUCTURES = 20
+
+#: The name of the analysis file among its `copies`.
+COPY_NAME = "analysis.toml"
+
+_ROLES = ("train", "external")
+_HINTS = {
+    **{key: f"`{key}` belongs under [data]." for key in DataSettings.model_fields},
+    **{key: f"`{key}` belongs under [defaults] or [models.NAME]." for key in Choices.model_fields},
+    "priors": "Priors belong under [parameters].",
+}
+
+#: Gives the path of a file from its role (train, external or structures/NAME) and its name as written.
+_Locate = Callable[[str, str], Path]
+
+
+class _Document(Table):
+    seed: NonNegativeInt = 1
+    data: dict[str, Any] = {}
+    parameters: dict[str, Any] = {}
+    effects: dict[str, Any] = {}
+    structures: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    models: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    cluster: dict[str, Any] = {}
+
+
+class Analysis:
+    """A validated analysis. The tables of the analysis file are given as a mapping or as keywords.
+
+    `train` and `external` under `data` may be DataFrames. Paths are relative to `base`.
+
+        Analysis(
+            data={"train": frame, "route": "iv"},
+            parameters={"CL": {"prior": "lognormal", "median": 3, "log_sd": 1}, ...},
+            models={"one": {"compartments": 1, "random": ["CL"], "error": "combined"}},
+        )
+    """
+
+    text: str  # as TOML
+    source: str  # the file's name, for messages
+    seed: int
+    data: DataSettings
+    cluster: ClusterSettings
+    candidates: dict[str, Candidate]  # their prior probabilities sum to 1
+    notes: tuple[str, ...]  # what was written and not used, worded for the user
+    starter_priors: tuple[str, ...]  # the entries whose priors are still as `init` wrote them
+
+    def __init__(
+        self, tables: Mapping[str, Any] | None = None, *, base: str | Path = ".", **keywords: Any
+    ) -> None:
+        document = {**(tables or {}), **keywords}
+        frames = {}
+        if isinstance(data := document.get("data"), Mapping):
+            frames = {role: data[role].copy() for role in _ROLES if isinstance(data.get(role), pd.DataFrame)}
+            document["data"] = {**data, **{role: f"{role}.csv" for role in frames}}
+        with located("Analysis"):
+            text = toml_text(document)
+        self._read(text, "Analysis", _relative_to(Path(base)), frames)
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Analysis":
+        """Read an analysis file. Its paths are relative to its own folder."""
+        return cls._from_text(read_text(Path(path)), str(path), _relative_to(Path(path).parent))
+
+    @classmethod
+    def from_copies(cls, folder: Path) -> "Analysis":
+        """Read an analysis from the folder into which its `copies` were written."""
+        path = folder.absolute() / COPY_NAME
+        return cls._from_text(
+            read_text(path), str(path), lambda role, name: path.parent / _copy_name(role, name)
+        )
+
+    @property
+    def train(self) -> Path | pd.DataFrame | None:
+        """The training data."""
+        return self._frames.get("train", self.data.train)
+
+    @property
+    def external(self) -> Path | pd.DataFrame | None:
+        """The external data."""
+        return self._frames.get("external", self.data.external)
+
+    def copies(self) -> dict[str, bytes]:
+        """Return the analysis file and all that it refers to, by relative path, for `from_copies`."""
+        files = {COPY_NAME: self.text.encode()}
+        for role, (name, path) in self._files.items():
+            frame = self._frames.get(role)
+            content = path.read_bytes() if frame is None else frame.to_csv(index=False).encode()
+            files[_copy_name(role, name)] = content
+        return files
+
+    def with_seed(self, seed: int) -> "Analysis":
+        """Return this analysis with another seed. Its text stays as it was written."""
+        changed = copy.copy(self)
+        changed.seed = read_table(_Document, {"seed": seed}).seed
+        return changed
+
+    def __repr__(self) -> str:
+        return f"<Analysis {self.source}: {', '.join(self.candidates)}>"
+
+    @classmethod
+    def _from_text(cls, text: str, source: str, locate: _Locate) -> "Analysis":
+        analysis = cls.__new__(cls)
+        analysis._read(text, source, locate, {})
+        return analysis
+
+    def _read(self, text: str, source: str, locate: _Locate, frames: dict[str, pd.DataFrame]) -> None:
+        self.text, self.source, self._frames = text, source, frames
+        self._files: dict[str, tuple[str, Path]] = {}
+
+        def find(role: str, name: str) -> Path:
+            if not name.isprintable():
+                raise InputError(f'{name!r} is not a path. In "double quotes", write / in place of \\.')
+            self._files[role] = name, locate(role, name)
+            return self._files[role][1]
+
+        with located(source):
+            document = read_table(_Document, parse_toml(text), hints=_HINTS)
+            self.seed = document.seed
+            self.cluster = read_table(ClusterSettings, document.cluster, "cluster")
+            self.data = _data_settings(document.data, find)
+            if len(document.structures) > MAX_STRUCTURES:
+                raise InputError(f"structures: the limit is {MAX_STRUCTURES}, since each is compiled.")
+            structures = {
+                name: read_structure(name, table, partial(find, f"structures/{name}"))
+                for name, table in document.structures.items()
+            }
+            declared = Declarations(self.data, structures, document.effects, document.parameters)
+            built = build_candidates(declared, document.defaults, document.models, read_grid(document.grid))
+            self.candidates, self.notes = built.candidates, built.notes
+            untouched = (e.key for e in built.used if isinstance(e.value, PriorTable) and e.value.starter)
+            self.starter_priors = tuple(dict.fromkeys(untouched))
+            self._check_training_data()
+
+    def _check_training_data(self) -> None:
+        for name, candidate in self.candidates.items():
+            if self.train is None and candidate.estimated:
+                raise InputError(
+                    f"{name} estimates {', '.join(row.name for row in candidate.estimated)}. That needs "
+                    'data: under [data], write train = "FILE", or fix every parameter.'
+                )
+
+
+def read_data_settings(path: Path) -> DataSettings:
+    """Return only the [data] table of an analysis file, whose other tables may be unfinished."""
+    text = read_text(path)
+    with located(str(path)):
+        return _data_settings(parse_toml(text).get("data", {}), _relative_to(path.parent))
+
+
+def _data_settings(table: dict[str, Any], locate: _Locate) -> DataSettings:
+    data = read_table(DataSettings, table, "data", hints=SEED_HINT)
+    return data.model_copy(update={role: locate(role, table[role]) for role in _ROLES if role in table})
+
+
+def _relative_to(folder: Path) -> _Locate:
+    return lambda _role, name: folder.absolute() / Path(name).expanduser()
+
+
+def _copy_name(role: str, name: str) -> str:
+    return f"{role}/{PureWindowsPath(name).name}"  # which splits at either kind of slash
