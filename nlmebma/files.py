@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all, and the hashes that name them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -29,6 +30,17 @@ def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def describe_os_error(error: OSError) -> str:
+    """Word a failure to read or write, with its remedy."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        place = f" for {Path(os.fsdecode(error.filename)).parent}" if error.filename else ""
+        return (
+            f"The disk is full{place} ({os.strerror(error.errno)}). Free some space and run the command "
+            "again: finished fits are kept."
+        )
+    return f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
 
 def remove(path: Path) -> None:

@@ -1,1 +1,77 @@
-"""The command line: a thin layer over the Python API."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, NoReturn
+
+import typer
+
+from nlmebma import __version__
+from nlmebma.errors import NlmebmaError
+from nlmebma.files import describe_os_error
+from nlmebma.messages import show_messages
+
+#: Each command is the function of its own name in the module of that name.
+_PANELS = {
+    "Start": ("demo", "init", "check", "data"),
+    "Fit and weigh": ("run", "submit", "status"),
+    "Use the results": ("predict", "exposure", "dose", "validate", "report"),
+    "Set-up": ("doctor",),
+}
+_FOR_JOB_SCRIPTS = ("task", "collect")
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _panel, _names in _PANELS.items():
+    for _name in _names:
+        if not find_spec(f"nlmebma.cli.{_name}"):
+            continue
+        app.command(rich_help_panel=_panel)(getattr(import_module(f"nlmebma.cli.{_name}"), _name))
+for _name in _FOR_JOB_SCRIPTS:
+    if find_spec("nlmebma.cli.jobs"):
+        app.command(hidden=True)(getattr(import_module("nlmebma.cli.jobs"), _name))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"nlmebma {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Bayesian model averaging of population PK predictions.
+
+    Exit status: 0 done, 2 bad input or usage, 3 the numbers could not be made trustworthy, 1 anything else.
+    """
+
+
+def _terminate(number: int, _frame: object) -> NoReturn:
+    """Unwind as Ctrl-C does, so that compilers and samplers are stopped too."""
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    """Run a command, turning each failure into a message and an exit status."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads slow the start on large hosts
+    signal.signal(signal.SIGTERM, _terminate)
+    show_messages()
+    try:
+        app(prog_name="nlmebma")
+    except NlmebmaError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        typer.echo(f"Error: {describe_os_error(error)}", err=True)
+        sys.exit(NlmebmaError.exit_status)
