@@ -86,9 +86,8 @@ class Place:
         except InputError as error:
             raise self.error(f"{purpose} {error}") from None
 
-    def condition(self, expression: str, frame: pd.DataFrame, key: str) -> pd.Series:
-        """Return where a [data] key's expression is true."""
-        values = self.evaluate(expression, frame, f"{key} =")
+    def truth(self, values: pd.Series, key: str) -> pd.Series:
+        """Return the values of a [data] key's condition as booleans."""
         problem = f'{key} must be true or false, found {{found}}. Write a comparison, as in "X == 1".'
         self.refuse(~values.isin([0, 1, False, True]), problem, values)
         return values.astype(bool)

@@ -1,0 +1,149 @@
+"""What each row is, and the validated dosing columns."""
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.records.names import ADMINISTRATIONS, DOSING
+from nlmebma.records.place import Place, labels, listed
+from nlmebma.records.table import missing_column
+
+MAX_ADDL = 10_000
+MAX_DOSES = 2_000_000  # in a file, counting those that ADDL adds
+
+_RXODE2_DOSES = {101: 1.0, 201: 2.0}  # rxode2's boluses, and the compartment that each enters
+_COMPARTMENTS = {"DEPOT": "1", "CENTRAL": "2", "0": "1"}
+
+
+def column_or(name: str, values: pd.DataFrame, default: float, place: Place) -> pd.Series:
+    """Return a standard column as numbers, with a default where it is blank or absent."""
+    if name not in values:
+        return pd.Series(default, index=values.index, name=name, dtype=float)
+    return place.numbers(values[name]).fillna(default)
+
+
+def read_doses(values: pd.DataFrame, route: str | None, place: Place) -> pd.DataFrame:
+    """Return EVID, AMT, RATE, IV, ADDL, SS and II. Where EVID is not given, it is 1 for a dose and else 0."""
+    given = pd.DataFrame({name: column_or(name, values, 0, place) for name in DOSING})
+    stated = column_or("EVID", values, np.nan, place)
+    place.refuse(
+        stated.notna() & ~stated.isin([0, 1, 2, 3, 4, *_RXODE2_DOSES]),
+        "expected 0 (sample), 1 (dose), 2 (other), 3 (reset), 4 (reset and dose), or rxode2's 101 or 201; "
+        "found {found}. Write an infusion as one row with EVID 1, AMT and RATE.",
+        stated,
+    )
+    amount = given["AMT"]
+    place.refuse(amount < 0, "a dose cannot be negative, found {found}.", amount)
+    constant = (amount == 0) & (given["SS"] > 0) & (given["RATE"] != 0) & (given["II"] == 0)
+    evid = stated.where(~stated.isin(_RXODE2_DOSES), 1).fillna(((amount > 0) | constant).astype(float))
+    dose = evid.isin((1, 4)) | ((evid == 0) & (amount > 0))
+    if "AMT" not in values and (dose & ~constant).any():
+        raise missing_column("AMT", values, place)
+    place.refuse(
+        dose & (amount == 0) & ~constant,
+        "a dose needs an amount above zero. Enter it, or make the row EVID 2 if nothing was given: "
+        'derive = { EVID = "ifelse(EVID == 1 and AMT == 0, 2, EVID)" } in [data].',
+        amount,
+    )
+    place.refuse(~dose & (amount > 0), "EVID 2 and 3 give no dose, but the amount is {found}. Use EVID 1 or 4.", amount)
+    doses = given[dose].copy()
+    _check_repeats(doses, values.columns, place)
+    doses["RATE"] = _rates(doses, place)
+    compartment = stated.map(_RXODE2_DOSES)
+    doses["IV"] = _intravenous(values[dose], compartment[dose], route, place)
+    if "CMT" in values:
+        off = pd.to_numeric(values["CMT"], errors="coerce") < 0
+        place.refuse(off, "switching a compartment off is not supported, found {found}. Use EVID 3 to reset.", values["CMT"])
+    result = doses.drop(columns=["TINF", "IV"]).reindex(values.index, fill_value=0.0)
+    return result.assign(EVID=evid, IV=doses["IV"].reindex(values.index, fill_value=False)).astype(
+        {"EVID": int, "ADDL": int, "SS": int}
+    )
+
+
+def _check_repeats(doses: pd.DataFrame, present: pd.Index, place: Place) -> None:
+    addl, interval, steady = doses["ADDL"], doses["II"], doses["SS"]
+    place.refuse(
+        ~steady.isin((0, 1, 2)),
+        'expected 0, 1 or 2, found {found}. If the column means something else, set drop = ["SS"] in [data].',
+        steady,
+    )
+    place.refuse(interval < 0, "a dosing interval cannot be negative, found {found}.", interval)
+    place.refuse(
+        (addl < 0) | (addl % 1 != 0),
+        "expected a whole number of further doses, found {found}. For a steady state use SS 1.",
+        addl,
+    )
+    place.refuse(
+        addl > MAX_ADDL, f"the limit is {MAX_ADDL:,} further doses, found {{found}}. Use SS 1 for a steady state.", addl
+    )
+    if (total := len(doses) + addl.sum()) > MAX_DOSES:
+        raise place.error(
+            f"with ADDL there are {total:,.0f} doses, and the limit is {MAX_DOSES:,}. "
+            "Use SS 1 for long regular dosing, or split a file for prediction by subject."
+        )
+    place.refuse((addl > 0) & (interval == 0), "ADDL needs the interval between the doses. Give II.", addl)
+    place.refuse(
+        (steady > 0) & (interval == 0) & (doses["AMT"] > 0),
+        "a steady-state dose needs its interval. Give II; for a constant infusion, give RATE with AMT 0.",
+        steady,
+    )
+    lone = (interval > 0) & (addl == 0) & (steady == 0)
+    if lone.any():
+        repeats = " or ".join(f"{name} > 0" for name in ("ADDL", "SS") if name in present)
+        at_steady_state = "II > 0 and ADDL == 0" if "ADDL" in present else "II > 0"
+        if "SS" in present:
+            at_steady_state = f"ifelse(SS > 0, SS, {at_steady_state})"
+        once = f'derive = {{ II = "ifelse({repeats}, II, 0)" }}' if repeats else 'drop = ["II"]'
+        place.refuse(
+            lone,
+            f'II is {{found}} with neither SS nor ADDL. In [data], set derive = {{ SS = "{at_steady_state}" }} '
+            f"if these doses are at steady state, or {once} if each was given once.",
+            interval,
+        )
+
+
+def _rates(doses: pd.DataFrame, place: Place) -> pd.Series:
+    amount, rate, duration = doses["AMT"], doses["RATE"], doses["TINF"]
+    place.refuse(
+        (rate < 0) & ~rate.isin((-1, -2)),
+        "expected a rate, 0 (bolus), -1 (modelled rate) or -2 (modelled duration), found {found}.",
+        rate,
+    )
+    place.refuse(
+        (rate == -2) & (amount == 0), "a constant infusion has no duration to model. Give its rate, or -1.", rate
+    )
+    place.refuse(duration < 0, "an infusion's duration cannot be negative, found {found}.", duration)
+    implied = amount / duration.where(duration > 0)
+    place.refuse(
+        (rate != 0) & ((implied - rate).abs() > 0.01 * implied),
+        'the duration {found} disagrees with RATE. Correct one, or drop one in [data], as in drop = ["TINF"].',
+        duration,
+    )
+    return rate.where(rate != 0, implied.fillna(0.0))
+
+
+def _intravenous(doses: pd.DataFrame, from_evid: pd.Series, route: str | None, place: Place) -> pd.Series:
+    """Decide each dose's route from `route` and CMT, refusing what they do not explain."""
+    column = doses["CMT"] if "CMT" in doses else pd.Series(np.nan, index=doses.index)
+    column = column.where(column.notna(), from_evid)
+    text = pd.Series(labels(column.fillna(1)), index=doses.index, name="CMT", dtype=object)
+    compartment = text.map(lambda cell: _COMPARTMENTS.get(cell.upper(), cell))
+    several = compartment.nunique() > 1
+    kinds = [name for name in (*ADMINISTRATIONS, "ROUTE") if name in doses and doses[name].nunique() > 1]
+    if route != "oral":
+        for name in (["CMT"] if several else kinds) if route else []:
+            place.notes.append(f'The doses differ in {name}, but with route = "iv" every one is intravenous.')
+        return pd.Series(route == "iv", index=doses.index)
+    if kinds and column.isna().all():
+        raise place.error(
+            f"the doses differ in {kinds[0]} ({listed(doses[kinds[0]])}), and nothing says which are intravenous. "
+            f'In [data], give CMT 1 to extravascular doses and 2 to intravenous ones, as in derive = {{ CMT = '
+            f'"ifelse({kinds[0]} == ..., 2, 1)" }}; or, if none is intravenous, derive = {{ CMT = 1 }}.'
+        )
+    place.refuse(
+        ~compartment.isin(("1", "2")),
+        'with route = "oral" a dose has CMT 1 (extravascular) or 2 (intravenous), found {found}. Recode it in '
+        '[data], as in derive = { CMT = "ifelse(CMT == ..., 2, 1)" }, or drop = ["CMT"] if all are extravascular.',
+        text,
+    )
+    place.note(compartment == "2", "dose", "with CMT 2 read as intravenous")
+    return compartment == "2"
