@@ -137,7 +137,7 @@ class _Builder:
         for place, key in unused.items():
             if key in SWITCHES and key not in present:
                 raise InputError(
-                    f"{place}: no candidate has {key}. Write {SWITCHES[key]} = true in one, or remove the entry."
+                    f"{place}: no candidate has {key}. Write {SWITCHES[key]} = true in one, or remove it."
                 )
             if key.startswith("omega") and not any("random" in c.model_fields_set for c in self.choices):
                 raise InputError(

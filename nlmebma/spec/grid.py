@@ -60,7 +60,8 @@ def read_grid(written: dict[str, Any]) -> Grid:
     if isinstance(extra.get("optional_effects"), list):
         extra["optional_effects"] = dict.fromkeys(map(str, extra["optional_effects"]), 0.5)
     extras = read_table(_Extras, extra, "grid")
-    axes = [_read_axis(key, value) for key, value in written.items() if key not in _NOT_AXES]
+    read = {key: _read_axis(key, value) for key, value in written.items() if key not in _NOT_AXES}
+    axes = [read[key] for key in Choices.model_fields if key in read]  # so that names have one order
     axes += [
         [_Option("", None, "", 1 - probability), _Option("", effect, effect, probability)]
         for effect, probability in extras.optional_effects.items()
