@@ -1,0 +1,66 @@
+"""Scores of predictive mixtures whose components are equally weighted (draws, rows) arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logsumexp
+
+from nlmebma.arrays import Flags, Floats
+from nlmebma.stats.censoring import Observed
+from nlmebma.stats.weights import log_weights
+
+#: The probabilities whose quantiles `is_multimodal` takes.
+MODE_PROBABILITIES = np.linspace(0.01, 0.99, 29)
+_DIP = 2.0  # between two modes, the density falls to less than the lower one over this
+
+
+def log_score(log_densities: Floats) -> tuple[Floats, Floats]:
+    """Each row's log predictive density and its Monte Carlo error, from the draws' log densities."""
+    top = np.maximum(log_densities.max(axis=0), -1e300)
+    densities = np.exp(log_densities - top)
+    mean = densities.mean(axis=0)
+    return top + log_weights(mean), densities.std(axis=0) / np.sqrt(len(densities)) / np.maximum(mean, 1e-300)
+
+
+def mixed_log_score(scores: Floats, errors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The same for a mixture, from (components, rows) arrays.
+
+    The components' errors are added as if they moved together, since they may share random numbers.
+    """
+    terms = scores + log_weights(weights)
+    total = logsumexp(terms, axis=0)
+    return total, (np.exp(terms - np.maximum(total, -1e300)) * errors).sum(axis=0)
+
+
+def crps(components: Sequence[Floats], weights: Floats, observed: Observed) -> Floats:
+    """The continuous ranked probability score of each row; `weights` is (components, rows).
+
+    Prediction and observation are both held at the assay's limits, which keeps the score proper.
+    """
+    present = np.flatnonzero(weights.max(axis=1) > 1e-15)
+    size = len(components[0])
+    pooled = np.hstack([(observed.as_measured(components[k]) - observed.value).T for k in present]).copy()
+    if len(present) == 1:
+        errors, mass = np.sort(pooled, axis=1), np.full((1, size), 1 / size)
+    else:
+        order = np.argsort(pooled, axis=1)
+        errors = np.take_along_axis(pooled, order, axis=1)
+        mass = np.take_along_axis(weights[present].T / size, order // size, axis=1)
+    return 2 * (mass * errors * ((errors > 0) - (mass.cumsum(axis=1) - mass / 2))).sum(axis=1)
+
+
+def pit(draws: Floats, observed: Observed, uniform: Floats) -> Floats:
+    """The probability integral transform, placed by `uniform` within a censored row's interval."""
+    low, high = (draws < observed.low).mean(axis=0), (draws <= observed.high).mean(axis=0)
+    return low + uniform * (high - low)
+
+
+def is_multimodal(quantiles: Floats) -> Flags:
+    """Whether each row's density has a deep dip, from its quantiles at `MODE_PROBABILITIES`.
+
+    The gap between neighbouring quantiles is inverse to the density, so no bandwidth is needed. It
+    takes about 1,000 draws to tell a dip from noise.
+    """
+    gaps = np.diff(quantiles, axis=0)
+    left, right = np.minimum.accumulate(gaps), np.minimum.accumulate(gaps[::-1])[::-1]
+    return (gaps > _DIP * np.maximum(left, right)).any(axis=0)
