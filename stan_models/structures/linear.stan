@@ -1,0 +1,200 @@
+// Linear compartments. Whatever their number, the central concentration is a sum of decaying modes plus
+// the plateau of any infusion, so the state is one coefficient per mode, and each step is a few products.
+// Columns of p: CL, V, then Q and VP for each peripheral compartment, then KA if there is a depot.
+
+/**
+ * The rate matrix for amounts over the square roots of their volumes, which is symmetric. Its
+ * eigenvalues are the modes' rates, and its eigenvectors stay orthogonal however close the rates are.
+ */
+matrix symmetric_rates(matrix p, int e, int n) {
+  matrix[n, n] rates = rep_matrix(0, n, n);
+  rates[1, 1] = p[e, 1] / p[e, 2];
+  for (j in 2 : n) {
+    rates[1, 1] += p[e, 2 * j - 1] / p[e, 2];
+    rates[j, j] = p[e, 2 * j - 1] / p[e, 2 * j];
+    rates[1, j] = -p[e, 2 * j - 1] / sqrt(p[e, 2] * p[e, 2 * j]);
+    rates[j, 1] = rates[1, j];
+  }
+  // Two equal peripheral rates would hide one mode from the central compartment altogether.
+  if (n == 3 && abs(rates[3, 3] - rates[2, 2]) < 1e-7 * rates[2, 2]) {
+    rates[3, 3] += 2e-7 * rates[2, 2];
+  }
+  return rates;
+}
+
+/** Eigenvectors and ascending eigenvalues; NaN, and no exception, where the parameters are not finite. */
+tuple(matrix, vector) eigenmodes(matrix p, int e, int n) {
+  matrix[n, n] rates = symmetric_rates(p, e, n);
+  if (!(sum(abs(rates)) < positive_infinity())) {
+    return (rep_matrix(not_a_number(), n, n), rep_vector(not_a_number(), n));
+  }
+  return eigendecompose_sym(rates);
+}
+
+/** Per mode, slowest first: its rate, and its concentration after a unit central bolus. */
+matrix disposition(matrix p, int e, int n) {
+  matrix[n, 2] modes;
+  real dilution = inv(p[e, 2]);
+  real k10 = p[e, 1] * dilution;
+  if (n == 1) {
+    modes[1, 1] = k10;
+    modes[1, 2] = dilution;
+  } else if (n == 2) {
+    // Written so that nothing cancels when the rates are far apart.
+    real k12 = p[e, 3] * dilution;
+    real k21 = p[e, 3] / p[e, 4];
+    real outflow = k10 + k12;
+    real excess = outflow - k21;
+    real coupling = k12 * k21;
+    real gap = sqrt(fma(4, coupling, square(excess)));
+    int minor = excess > 0 ? 1 : 2;
+    modes[2, 1] = 0.5 * (outflow + k21 + gap);
+    modes[1, 1] = k10 * k21 / modes[2, 1];
+    modes[minor, 2] = 2 * dilution * coupling / (gap * (gap + abs(excess)));
+    modes[3 - minor, 2] = dilution - modes[minor, 2];
+  } else {
+    tuple(matrix[n, n], vector[n]) system = eigenmodes(p, e, n);
+    modes[ : , 1] = system.2;
+    modes[ : , 2] = dilution * square(system.1[1]');
+    // The determinant gives the slowest rate to full relative precision.
+    modes[1, 1] = k10 * p[e, 3] / p[e, 4] * p[e, 5] / p[e, 6] / (modes[2, 1] * modes[3, 1]);
+  }
+  return modes;
+}
+
+/** The modes' concentrations under epoch `after` that hold the same amounts as x under `before`. */
+vector carry_amounts(vector x, matrix p, int before, int after) {
+  int n = rows(x);
+  if (n == 1) {
+    return x * (p[before, 2] / p[after, 2]);
+  }
+  matrix[n, n] from = eigenmodes(p, before, n).1;
+  matrix[n, n] into = eigenmodes(p, after, n).1;
+  vector[n] scaled = from * (x ./ from[1]');
+  for (j in 1 : n) {
+    scaled[j] *= sqrt(p[before, 2 * j] / p[after, 2 * j]);
+  }
+  return sqrt(p[before, 2] / p[after, 2]) * into[1]' .* (into' * scaled);
+}
+
+/**
+ * Amount per volume in the central compartment at each sample of a timeline.
+ * @param layout The number of compartments, and whether there is a depot
+ */
+vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matrix p, array[] int layout,
+                      data matrix inputs, int n_rows) {
+  int n = layout[1];
+  int has_depot = layout[2];
+  vector[n_rows] concentration;
+  real zero = 0;
+  // The depot is one more mode, the last. Its coefficient is its amount, and `depot_gain` scales it.
+  int depot = n + 1;
+  vector[n + has_depot] decay;
+  matrix[n + has_depot, 2] response; // to a unit bolus by each route
+  real depot_gain;
+  vector[n + has_depot] state;
+  vector[n + has_depot] put_aside;
+  vector[2] rate;
+  vector[2] rate_put_aside;
+  real plateau;
+  int is_empty = 1;
+  int e = 0;
+  for (j in 1 : size(line.3)) {
+    int kind = line.3[j];
+    if (kind == step_sample()) {
+      real c = plateau;
+      if (!is_empty) {
+        for (m in 1 : n) {
+          c = fma(state[m], exp(decay[m] * line.1[j]), c);
+        }
+        if (has_depot) {
+          c = fma(depot_gain * state[depot], exp(decay[depot] * line.1[j]), c);
+        }
+      }
+      // At the instant that the first input begins, the terms cancel only to rounding error.
+      concentration[line.4[j]] = c < 0 || (line.1[j] == 0 && c < 1e-13 * sum(abs(state[1 : n]))) ? zero : c;
+      continue;
+    }
+    if (line.1[j] > 0 && !is_empty) {
+      for (m in 1 : (n + has_depot)) {
+        state[m] *= exp(decay[m] * line.1[j]);
+      }
+    }
+    if (kind == step_bolus() || kind == step_rate()) {
+      int route = line.4[j];
+      for (m in 1 : (route == 1 ? n + has_depot : n)) {
+        state[m] = kind == step_bolus() ? fma(line.2[j], response[m, route], state[m])
+                   : fma(line.2[j] - rate[route], response[m, route] / decay[m], state[m]);
+      }
+      if (kind == step_rate()) {
+        rate[route] = line.2[j];
+        plateau = (rate[1] + rate[2]) / p[e, 1];
+      }
+      is_empty = 0;
+    } else if (kind == step_start() || kind == step_change()) {
+      int carrying = kind == step_change() && !is_empty;
+      if (carrying) { // to the concentration that each mode really holds, and the depot's real amount
+        for (m in 1 : n) {
+          state[m] -= (rate[1] + rate[2]) * response[m, 2] / decay[m]
+                      + (has_depot ? response[m, 1] * state[depot] : zero);
+        }
+        if (has_depot) {
+          state[depot] -= rate[1] / decay[depot];
+        }
+        state[1 : n] = carry_amounts(state[1 : n], p, e, line.4[j]);
+      }
+      e = line.4[j];
+      matrix[n, 2] modes = disposition(p, e, n);
+      real ka = has_depot ? p[e, 2 * n + 1] : zero;
+      for (m in 1 : (has_depot ? n : 0)) {
+        // The formula divides by this difference. The nudge changes a concentration by about 1e-6.
+        real ratio = ka / modes[m, 1];
+        if (ratio > 1 - 1e-6 && ratio < 1 + 1e-6) {
+          ka += 2e-6 * modes[m, 1];
+        }
+      }
+      depot_gain = zero;
+      for (m in 1 : n) {
+        decay[m] = -modes[m, 1];
+        response[m, 2] = modes[m, 2];
+        response[m, 1] = has_depot ? modes[m, 2] * ka / (ka - modes[m, 1]) : modes[m, 2];
+        if (has_depot) {
+          depot_gain -= response[m, 1];
+        }
+      }
+      if (has_depot) {
+        decay[depot] = -ka;
+        response[depot, 1] = 1;
+      }
+      if (carrying) {
+        if (has_depot) {
+          state[depot] += rate[1] / decay[depot];
+        }
+        for (m in 1 : n) {
+          state[m] += (rate[1] + rate[2]) * response[m, 2] / decay[m]
+                      + (has_depot ? response[m, 1] * state[depot] : zero);
+        }
+        plateau = (rate[1] + rate[2]) / p[e, 1];
+      }
+    } else if (kind == step_cycle()) {
+      put_aside = state;
+      rate_put_aside = rate;
+    } else if (kind == step_steady()) {
+      for (m in 1 : (n + has_depot)) {
+        state[m] = put_aside[m] - state[m] / expm1(decay[m] * line.2[j]);
+      }
+      rate = rate_put_aside;
+      plateau = (rate[1] + rate[2]) / p[e, 1];
+    }
+    if (kind == step_start() || kind == step_cycle()) {
+      for (m in 1 : (n + has_depot)) {
+        state[m] = zero;
+      }
+      rate[1] = zero;
+      rate[2] = zero;
+      plateau = zero;
+      is_empty = 1;
+    }
+  }
+  return concentration;
+}
