@@ -9,6 +9,9 @@ from nlmebma.arrays import Floats
 
 Route = Literal["nuts", "importance", "fixed"]
 
+LOSO_COLUMNS = ["ID", "elpd", "se", "pareto_k", "method"]
+SENSITIVITY_COLUMNS = ["entry", "spread", "log_evidence", "se", "method"]
+
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
@@ -43,7 +46,7 @@ class Fit:
     posterior: Posterior
     evidence: Evidence
     data_hash: str  # of the training records; empty when there are none
-    loso: pd.DataFrame  # a row per training subject: ID, elpd, se, pareto_k, method
-    prior_sensitivity: pd.DataFrame  # entry, spread (0.5 or 2), log_evidence, se, method
+    loso: pd.DataFrame  # a row per training subject
+    prior_sensitivity: pd.DataFrame  # a row per prior of the analysis file and spread (0.5 or 2)
     timings: pd.DataFrame  # stage, cpu_seconds, wall_seconds
     notes: tuple[str, ...] = ()  # why a route was taken, worded for the user

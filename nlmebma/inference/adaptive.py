@@ -1,0 +1,125 @@
+"""Adaptive importance sampling over the population parameters, for the posterior or one near it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlmebma.arrays import Floats
+from nlmebma.inference.inner import log_mean
+from nlmebma.inference.integral import Integral
+from nlmebma.inference.sample import Change, Sample
+from nlmebma.stats.proposals import StudentMixture
+from nlmebma.stats.psis import Smoothed, effective_size, normalise, smooth, temper
+
+#: The share of every proposal that stays with the starting one, so that no region is forgotten.
+_DEFENCE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A log evidence from draws that played no part in choosing their own proposal."""
+
+    sample: Sample
+    log_weights: Floats
+    smoothed: Smoothed
+
+    @property
+    def log_evidence(self) -> float:
+        return float(log_mean(self.log_weights))
+
+    @property
+    def ess(self) -> float:
+        return effective_size(self.log_weights)
+
+    @property
+    def se(self) -> float:
+        return float(np.sqrt(max(1 / self.ess - 1 / len(self.sample), 0)))
+
+
+class Adaptation:
+    """A proposal that learns from everything drawn so far, within a budget of draws."""
+
+    def __init__(
+        self,
+        integral: Integral,
+        change: Change,
+        start: StudentMixture,
+        budget: int,
+        rng: np.random.Generator,
+        report: Callable[[float], None] = lambda _: None,
+    ) -> None:
+        self.integral, self.change, self.rng, self.budget, self.report = integral, change, rng, budget, report
+        self.proposal = self._fitted = self._start = start
+        self._samples: list[Sample] = []
+        self._proposals: list[StudentMixture] = []
+        self.spent = 0
+
+    def _log_weights(self, sample: Sample) -> Floats:
+        return sample.log_weights + self.change.log_ratio(self.integral.space, sample)
+
+    def draw(self, n: int) -> Sample:
+        sample = Sample.draw(self.integral, self.proposal, n, self.rng)
+        self._samples.append(replace(sample, effects=sample.effects[:, :0]))
+        self._proposals.append(self.proposal)
+        self.spent += n
+        return sample
+
+    def pooled(self) -> tuple[Floats, Floats]:
+        """All the scores so far, and their log weights as draws from all the proposals together."""
+        sample = Sample.join(self._samples)
+        sizes: dict[StudentMixture, int] = {}
+        for proposal, part in zip(self._proposals, self._samples, strict=True):
+            sizes[proposal] = sizes.get(proposal, 0) + len(part)
+        terms = [np.log(n / len(sample)) + proposal.logpdf(sample.scores) for proposal, n in sizes.items()]
+        return sample.scores, self._log_weights(replace(sample, log_proposal=np.logaddexp.reduce(terms)))
+
+    def learn(self, scores: Floats, log_weights: Floats) -> None:
+        """Refit. Weights too uneven to fit to are tempered, so a poor proposal gets there in steps."""
+        size = scores.shape[1]
+        weights = temper(log_weights, 60 + 8 * size)
+        components = int(np.clip(1 / np.sum(weights**2) / (12 * size), 1, 8))
+        self._fitted = self._fitted.split_to(components, self.rng).refit(scores, weights).with_floor(0.02)
+        self.proposal = StudentMixture.blend([self._fitted, self._start], [1 - _DEFENCE, _DEFENCE])
+
+    def explore(self, ess: float) -> None:
+        """Draw and refit until the draws so far have this effective size."""
+        n = 300 + 40 * self.integral.space.size
+        while self.spent < self.budget / 2:
+            self.draw(n)
+            scores, log_weights = self.pooled()
+            self.learn(scores, log_weights)
+            reached = effective_size(log_weights)
+            self.report(0.3 * min(reached / ess, 1))
+            if reached >= ess:
+                return
+            n = max(n, self.spent // 4)
+
+    def estimate(self, ess: float) -> Estimate:
+        """Draw afresh until the weights have this effective size and a safe tail, or the budget is spent.
+
+        A proposal that is not getting there is refitted, and its draws then count for nothing more.
+        """
+        fresh: list[Sample] = []
+        n = int(2 * ess)
+        while True:
+            fresh.append(self.draw(n))
+            sample = Sample.join(fresh)
+            log_weights = self._log_weights(sample)
+            estimate = Estimate(sample, log_weights, smooth(log_weights))
+            self.report(0.3 + 0.7 * min(estimate.ess / ess, 1))
+            if (estimate.ess >= ess and estimate.smoothed.tail_is_safe) or self.spent >= self.budget:
+                return estimate
+            still_needed = len(sample) * (ess / estimate.ess - 1)
+            n = int(np.clip(1.1 * still_needed, len(sample) / 4, len(sample)))
+            stalled = still_needed > 2 * self.spent or estimate.ess >= 2 * ess
+            if stalled and self.spent < self.budget / 2:
+                self.learn(*self.pooled())
+                fresh, n = [], max(int(2 * ess), len(sample) // 2)
+
+
+def worst_coordinate(estimate: Estimate) -> int:
+    """The score in which the heaviest draws lie furthest from the bulk of the proposal."""
+    scores = estimate.sample.scores
+    distance = ((scores - np.median(scores, axis=0)) / scores.std(axis=0)) ** 2
+    return int(np.argmax(normalise(2 * estimate.log_weights) @ distance))

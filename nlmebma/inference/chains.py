@@ -1,0 +1,86 @@
+"""The first route: whitened NUTS for the posterior, then bridge sampling for the evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nlmebma.inference.diagnostics import LARGEST_DIVERGENT_SHARE, as_posterior, shortfall
+from nlmebma.inference.inner import log_mean
+from nlmebma.inference.integral import Integral
+from nlmebma.inference.pilot import Pilot
+from nlmebma.inference.results import Evidence, Posterior
+from nlmebma.inference.sample import LARGEST_SE, Sample
+from nlmebma.inference.space import Space
+from nlmebma.inference.whitening import whitening_data
+from nlmebma.model.model import Model
+from nlmebma.model.sampler import CHAINS, NoStartError, Sampler, Settings
+from nlmebma.stats.bridge import bridge_estimate
+from nlmebma.stats.proposals import StudentMixture
+
+_FIRST = Settings(warmup=75, draws=1000, acceptance=0.8, adapt_metric=False, max_depth=6)
+_SECOND = Settings(warmup=300, draws=1500, acceptance=0.9, adapt_metric=True, max_depth=7)
+#: A study with more observations than this halves its draws, which are then costly and still ample.
+_LARGE = 5000
+_MOST_PROPOSALS = 20_000
+
+
+class RouteError(Exception):
+    """The first route gave no trustworthy result. The message says why."""
+
+
+def run_chains(model: Model, space: Space, pilot: Pilot, rng: np.random.Generator, cores: int) -> Posterior:
+    """Sample, and once more for longer, whitened by the first draws, if that looks like enough."""
+    for settings in (_FIRST, _SECOND):
+        draws = settings.draws // (2 if len(model.observed) > _LARGE else 1)
+        try:
+            sampler = Sampler(model, whitening_data(model, space, pilot))
+            chains = sampler.sample(replace(settings, draws=draws), rng, cores)
+        except NoStartError:
+            raise RouteError("the chains found no starting point") from None
+        posterior = as_posterior(
+            model.candidate, "nuts", chains.values, chains.effects, divergences=chains.divergences
+        )
+        if not (problem := shortfall(posterior)):
+            return posterior
+        diverging = chains.divergences > 8 * LARGEST_DIVERGENT_SHARE * len(chains.values)
+        if diverging or not posterior.diagnostics["ess_bulk"].min() > 0.03 * len(chains.values):
+            break
+        moments = StudentMixture.around(space.scores(chains.values))
+        pilot = replace(pilot, scores=moments.means[0], covariance=moments.shapes[0])
+    raise RouteError(problem)
+
+
+def bridge(integral: Integral, posterior: Posterior, rng: np.random.Generator) -> tuple[Evidence, Sample]:
+    """Bridge between the chains' second halves and a proposal fitted to their first.
+
+    The sample that is returned pools both kinds of draw, as draws from their mixture.
+    """
+    scores = integral.space.scores(posterior.values)
+    first, second = np.split(np.arange(len(scores)).reshape(CHAINS, -1), 2, axis=1)
+    fitting = scores[first.ravel()]
+    proposal = StudentMixture.around(fitting).refit(fitting, np.full(len(fitting), 1 / len(fitting)), steps=2)
+    # Every fourth draw first, then those between, so that early rounds are nearly independent.
+    waiting = [second[:, offset::4] for offset in (0, 2, 1, 3)]
+    used, at_posterior, at_proposal = [], [], []
+    while True:
+        if waiting:
+            used.append(waiting.pop(0))
+            chosen = used[-1].ravel()
+            likelihood = integral(scores[chosen], rng, posterior.effects[chosen])
+            at_posterior.append(Sample(scores[chosen], *likelihood, proposal.logpdf(scores[chosen])))
+        size = used[0].size if waiting else sum(map(len, at_proposal))
+        at_proposal.append(Sample.draw(integral, proposal, size, rng))
+        held, proposed = Sample.join(at_posterior), Sample.join(at_proposal)
+        in_order = held.log_weights[np.argsort(np.concatenate(used, axis=None))].reshape(CHAINS, -1)
+        estimate = bridge_estimate(in_order, proposed.log_weights)
+        if not estimate.converged or len(proposed) > _MOST_PROPOSALS:
+            raise RouteError(f"the bridge's standard error stayed at {estimate.se:.2f}")
+        if estimate.se < 0.85 * LARGEST_SE:
+            break
+    # Proposals that reach mass which the chains never visited raise their own estimate above the bridge.
+    if log_mean(proposed.log_weights) > estimate.log_evidence + 0.3:
+        raise RouteError("proposals found mass that the chains never visited")
+    both = Sample.join([held, proposed])
+    from_posterior = np.log(len(held)) + both.log_weights - estimate.log_evidence
+    mixture = both.log_proposal + np.logaddexp(from_posterior, np.log(len(proposed))) - np.log(len(both))
+    return Evidence(estimate.log_evidence, estimate.se, "bridge"), replace(both, log_proposal=mixture)

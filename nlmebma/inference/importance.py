@@ -1,0 +1,53 @@
+"""The second route: adaptive importance sampling gives the posterior and the evidence together."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nlmebma.errors import UntrustworthyError
+from nlmebma.inference.adaptive import Adaptation, worst_coordinate
+from nlmebma.inference.diagnostics import as_posterior, shortfall
+from nlmebma.inference.integral import Integral
+from nlmebma.inference.results import Evidence, Posterior
+from nlmebma.inference.sample import LARGEST_SE, Change, Sample
+from nlmebma.inference.tuning import TUNING_DRAWS, tune
+from nlmebma.stats.proposals import StudentMixture
+from nlmebma.stats.psis import normalise, resample, temper
+
+#: The most population draws that one candidate may spend before it is refused.
+BUDGET = 150_000
+_KEPT_DRAWS = 4000
+_NEEDED_ESS = 1.1 / LARGEST_SE**2
+
+
+def importance_route(
+    integral: Integral, start: StudentMixture, rng: np.random.Generator, report: Callable[[float], None]
+) -> tuple[Posterior, Evidence, Sample, Integral]:
+    """Also return the weighted draws, and the integral as it was tuned for them."""
+    candidate, space = integral.model.candidate, integral.space
+    adaptation = Adaptation(
+        tune(integral, start.draw(TUNING_DRAWS, rng), rng), Change(), start, BUDGET, rng, report
+    )
+    adaptation.explore(30 * space.size + 100)
+    scores, log_weights = adaptation.pooled()
+    typical = scores[resample(temper(log_weights, 100), TUNING_DRAWS, rng)]
+    adaptation.integral = tune(adaptation.integral, typical, rng)
+    estimate = adaptation.estimate(_NEEDED_ESS)
+
+    kept = resample(normalise(estimate.log_weights), _KEPT_DRAWS, rng)
+    sample = estimate.sample
+    values = space.values(sample.scores[kept])
+    posterior = as_posterior(candidate, "importance", values, sample.effects[kept], most_ess=estimate.ess)
+    problem = shortfall(posterior)
+    if estimate.se > LARGEST_SE:
+        problem = f"the log evidence's standard error is {estimate.se:.2f}"
+    elif not estimate.smoothed.tail_is_safe:
+        problem = f"Pareto k of the weights is {estimate.smoothed.pareto_k:.2f}"
+    if problem:
+        name = space.names[worst_coordinate(estimate)]
+        raise UntrustworthyError(
+            f"{candidate.name}: after {adaptation.spent:,} importance draws, {problem}. The posterior is "
+            f"hardest to follow in {name}. Give {name} a narrower prior or a fixed value, drop a random "
+            "effect that the data cannot inform, or remove the candidate from the analysis file."
+        )
+    return posterior, Evidence(estimate.log_evidence, estimate.se, "importance"), sample, adaptation.integral

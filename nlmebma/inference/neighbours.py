@@ -1,0 +1,103 @@
+"""Evidence without each subject, and under other priors: by reweighting, or a refit where that fails."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.errors import UntrustworthyError
+from nlmebma.inference.adaptive import Adaptation
+from nlmebma.inference.inner import log_mean
+from nlmebma.inference.integral import Integral
+from nlmebma.inference.results import LOSO_COLUMNS, SENSITIVITY_COLUMNS, Evidence
+from nlmebma.inference.sample import Change, Sample
+from nlmebma.inference.search import Regions
+from nlmebma.stats.proposals import StudentMixture
+from nlmebma.stats.psis import normalise, smooth, temper
+
+_LARGEST_SE = 0.07
+_BUDGET = 30_000  # population draws for one refit
+
+
+class Shift(NamedTuple):
+    """How far a change moves the log evidence."""
+
+    amount: float
+    se: float
+    pareto_k: float
+    method: str
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """A finished fit's weighted draws, and what is needed to draw more."""
+
+    integral: Integral
+    regions: Regions
+    sample: Sample
+    evidence: Evidence
+    visited_all: bool  # the draws came from every region, and not from the main one alone
+
+    def leave_one_out(self, rng: np.random.Generator) -> pd.DataFrame:
+        """Each subject's log density given all the others."""
+        model = self.integral.model
+        rows = []
+        for i, (name, stream) in enumerate(zip(model.records.ids, rng.spawn(model.n_subjects), strict=True)):
+            shift = self._shift(Change(without=i), stream)
+            if np.isnan(shift.amount):
+                raise UntrustworthyError(
+                    f"{model.candidate.name}: the fit without subject {name} did not settle, so that subject "
+                    "has no leave-one-out score. Check their records, or give narrower priors to the "
+                    "parameters that they alone inform."
+                )
+            rows.append((name, -shift.amount, shift.se, shift.pareto_k, shift.method))
+        return pd.DataFrame(rows, columns=LOSO_COLUMNS)
+
+    def prior_sensitivity(self, rng: np.random.Generator) -> pd.DataFrame:
+        """The log evidence with each prior of the analysis file at half and at twice its spread."""
+        entries = [parameter.entry for parameter in self.integral.model.candidate.estimated]
+        rows = []
+        for entry in dict.fromkeys(entries):
+            for spread in (0.5, 2.0):
+                asked = [(k, p.with_spread(spread)) for k, p in enumerate(self.integral.space.priors)]
+                changed = {k: prior for k, prior in asked if entries[k] == entry and prior is not None}
+                if len(changed) == entries.count(entry):
+                    shift = self._shift(Change(priors=changed), rng.spawn(1)[0])
+                    se = np.hypot(shift.se, self.evidence.se if shift.method == "reweighted" else 0)
+                    rows.append((entry, spread, self.evidence.log_evidence + shift.amount, se, shift.method))
+        return pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
+
+    def _shift(self, change: Change, rng: np.random.Generator) -> Shift:
+        space, sample = self.integral.space, self.sample
+        log_weights = sample.log_weights
+        changed = log_weights + change.log_ratio(space, sample)
+        smoothed = smooth(changed)
+        se = float(np.linalg.norm(normalise(changed) - normalise(log_weights)))
+        tilt = change.log_prior_ratio(space, np.array([pilot.scores for pilot in self.regions.pilots]))
+        proposed = len(self.regions.proposal().shares) if self.visited_all else 1
+        opens_region = (
+            bool(self.regions.beyond_main(tilt)) and len(self.regions.proposal(tilt).shares) > proposed
+        )
+        if se <= _LARGEST_SE and smoothed.tail_is_safe and not opens_region:
+            return Shift(
+                float(log_mean(changed) - log_mean(log_weights)), se, smoothed.pareto_k, "reweighted"
+            )
+
+        # Start from the draws as they now weigh, stretched where a prior changed, and from each region.
+        around = StudentMixture.around(sample.scores, temper(changed, 100))
+        stretch = np.diag([1.0 if k in change.priors else 0.0 for k in range(space.size)]) * around.shapes
+        wider = StudentMixture(around.shares, around.means, 1.3 * around.shapes + 2 * stretch)
+        start = StudentMixture.blend([self.regions.proposal(tilt), wider], [1, 1])
+        adaptation = Adaptation(self.integral, change, start, _BUDGET, rng)
+        adaptation.learn(sample.scores, changed)
+        if smoothed.ess < 10 * space.size or opens_region:
+            adaptation.explore(15 * space.size)
+        estimate = adaptation.estimate(_LARGEST_SE**-2)
+        settled = estimate.se <= 2 * _LARGEST_SE and estimate.smoothed.tail_is_safe
+        return Shift(
+            estimate.log_evidence - self.evidence.log_evidence if settled else np.nan,
+            float(np.hypot(estimate.se, self.evidence.se)),
+            estimate.smoothed.pareto_k,
+            "refitted",
+        )

@@ -1,0 +1,153 @@
+"""The search for every region that holds posterior mass. Converged chains do not prove there is one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlmebma.arrays import Floats
+from nlmebma.inference.pilot import Pilot, Surface, Tether
+from nlmebma.inference.space import Space
+from nlmebma.model.model import Model
+from nlmebma.stats.proposals import StudentMixture
+from nlmebma.stats.psis import normalise
+
+#: A region this far below the best, in log density, stays negligible even under a wider prior.
+_HOPELESS = 20.0
+#: The log of the share of mass that makes a region worth proposing from.
+_WORTH_VISITING = -8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """The highest peak, and the other peaks and stretches of ridge that were found."""
+
+    main: Pilot
+    others: tuple[Pilot, ...]
+
+    @property
+    def pilots(self) -> tuple[Pilot, ...]:
+        return (self.main, *self.others)
+
+    def beyond_main(self, tilt: Floats | float = 0.0) -> list[Pilot]:
+        """The regions with real mass that the main pilot's normal does not account for.
+
+        `tilt` adds to each pilot's log density, as a change of prior does.
+        """
+        masses = np.array([pilot.log_mass for pilot in self.pilots]) + tilt
+        return [
+            pilot
+            for pilot, mass in zip(self.others, masses[1:], strict=True)
+            if mass - masses[0] > -6
+            and pilot.height > self.main.height - self.main.distance(pilot.scores) / 2 + 3
+        ]
+
+    def proposal(self, tilt: Floats | float = 0.0) -> StudentMixture:
+        """The regions worth visiting, pooled by their rough evidence."""
+        masses = np.array([pilot.log_mass for pilot in self.pilots]) + tilt
+        kept = np.flatnonzero(masses > masses.max() + _WORTH_VISITING)
+        return StudentMixture(
+            normalise(0.5 * masses[kept]),
+            np.array([self.pilots[k].scores for k in kept]),
+            np.array([self.pilots[k].covariance for k in kept]),
+        ).with_floor(0.03)
+
+
+def search(model: Model, space: Space) -> Regions:
+    """Climb from the priors' medians, and from wherever this structure is known to hide other peaks."""
+    free = Surface(model, space)
+    found = [_first_peak(free)]
+
+    def best() -> Pilot:
+        return max(found, key=lambda pilot: pilot.height)
+
+    def explore(surface: Surface, scores: Floats, z: Floats | None) -> Pilot:
+        pilot = surface.climb(scores, z, hopeless=best().height - _HOPELESS)
+        if pilot.tether and pilot.height > best().height + 0.1:
+            found.append(free.climb(pilot.scores, pilot.z))
+        found.append(pilot)
+        return pilot
+
+    for coordinate, places in _tethers(model, space):
+        origin = best()
+        # Walk outwards from the peak, so that each climb starts beside the last one's end.
+        for side in (-1, 1):
+            last = origin
+            for place in sorted(places, key=lambda place: side * place):
+                if side * (place - origin.scores[coordinate]) > 0.3:
+                    start = last.scores.copy()
+                    start[coordinate] = place
+                    last = explore(Surface(model, space, Tether(coordinate, place)), start, last.z)
+    for mirror in (_flip_flop, _swap_peripherals):
+        for pilot in [
+            p for p in found if p.height > best().height - 4 and (p is best() or mirror is not _flip_flop)
+        ]:
+            mirrored = mirror(model, space.values(pilot.scores))
+            if mirrored is not None:
+                start = np.clip(space.scores(mirrored), -8, 8)
+                explore(Surface(model, space, _mirrored_tether(pilot, start, space)), start, None)
+
+    main = free.measure(max((p for p in found if p.tether is None), key=lambda pilot: pilot.height))
+    kept = [main]
+    for pilot in sorted(found, key=lambda pilot: -pilot.height):
+        is_new = all(other.distance(pilot.scores) > (1 if pilot.tether else 4) for other in kept)
+        if is_new and pilot.height > main.height - _HOPELESS:
+            worth_measuring = pilot.height > main.height + _WORTH_VISITING - 3
+            kept.append(Surface(model, space, pilot.tether).measure(pilot) if worth_measuring else pilot)
+    return Regions(main, tuple(kept[1:]))
+
+
+def _first_peak(free: Surface) -> Pilot:
+    """Climb from the priors' medians or, while some subject is impossible, from draws of the prior."""
+    rng = np.random.default_rng(0)
+    pilot = free.climb(np.zeros(free.space.size))
+    for _ in range(10):
+        if pilot.height > -1e7:
+            break
+        other = free.climb(1.5 * rng.standard_normal(free.space.size))
+        pilot = max(pilot, other, key=lambda pilot: pilot.height)
+    return pilot
+
+
+def _tethers(model: Model, space: Space) -> list[tuple[int, tuple[float, ...]]]:
+    """The scores along which ridges run, and the places to visit on each."""
+    structure = model.candidate.structure
+    if structure.kind != "linear":
+        return [
+            (space.names.index(name), (-2.0, 2.0)) for name in structure.parameters if name in space.names
+        ]
+    ridges = [next((n for n in pair if n in space.names), "") for pair in (("VP", "Q"), ("VP2", "Q2"))]
+    tethers = [(space.names.index(name), (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)) for name in ridges if name]
+    timing = [name for name in ("LAG", "DUR") if name in space.names]
+    return [*tethers, *((space.names.index(name), (-1.5, 0.0, 1.5)) for name in timing)]
+
+
+def _flip_flop(model: Model, values: Floats) -> Floats | None:
+    """The table with absorption and elimination exchanged, which gives the same typical curve."""
+    candidate = model.candidate
+    if candidate.structure.kind != "linear" or "KA" not in {p.name for p in candidate.estimated}:
+        return None
+    typical = model.subject_parameters(values[None], np.zeros((1, 1, model.n_subjects, model.n_effects)))
+    own = dict(zip(candidate.structure.parameters, np.median(typical[0, 0], axis=0), strict=True))
+    ratio = own["CL"] / own["V"] / own["KA"]
+    return values * [ratio if name in ("V", "KA") else 1.0 for name in candidate.parameter_names]
+
+
+def _partner(name: str, names: tuple[str, ...] | list[str]) -> str:
+    """The like parameter of the other peripheral compartment, if there is one."""
+    other = name.removesuffix("2") if name.endswith("2") else name + "2"
+    return other if name.rpartition("_")[2] in ("Q", "VP", "Q2", "VP2") and other in names else name
+
+
+def _swap_peripherals(model: Model, values: Floats) -> Floats | None:
+    """The table with the two peripheral compartments exchanged, which the data cannot tell apart."""
+    structure, names = model.candidate.structure, model.candidate.parameter_names
+    if structure.kind != "linear" or structure.compartments < 3:
+        return None
+    return values[[names.index(_partner(name, names)) for name in names]]
+
+
+def _mirrored_tether(pilot: Pilot, start: Floats, space: Space) -> Tether | None:
+    if pilot.tether is None:
+        return None
+    coordinate = space.names.index(_partner(space.names[pilot.tether.coordinate], space.names))
+    return Tether(coordinate, float(start[coordinate]))

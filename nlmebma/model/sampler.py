@@ -1,0 +1,106 @@
+"""NUTS on a model, through cmdstanpy."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nlmebma.arrays import Floats
+from nlmebma.errors import NlmebmaError
+from nlmebma.model.evaluator import Loaded, json_members, request
+from nlmebma.model.model import Model
+from nlmebma.toolchain.install import use_cmdstan
+
+CHAINS = 4
+
+
+class NoStartError(Exception):
+    """The density or its gradient is not finite near the pilot, so NUTS cannot begin."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How long and how carefully to sample."""
+
+    warmup: int
+    draws: int  # per chain
+    acceptance: float
+    adapt_metric: bool  # otherwise the whitening is trusted, and only the step size adapts
+    max_depth: int
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Draws, chain after chain."""
+
+    values: Floats  # (draws, P)
+    effects: Floats  # (draws, N, d), standardised
+    divergences: int
+
+
+class Sampler:
+    """A model's posterior in the coordinates that a pilot's whitening defines."""
+
+    def __init__(self, model: Model, whitening: Mapping[str, Any]) -> None:
+        self._model = model
+        self._members = f"{model.observed_members},{json_members(whitening)}"
+        self._n_free = len(whitening["pilot_centre"])
+        self.loaded = Loaded(model.program.library, self._members, request(["draw"]))
+
+    def _start(self, rng: np.random.Generator) -> dict[str, Floats]:
+        """A draw from the pilot, or from ever nearer its centre until one can be evaluated."""
+        for spread in 0.6 ** np.arange(12):
+            point = spread * rng.standard_normal(self.loaded.stan.param_unc_num())
+            try:
+                density, gradient = self.loaded.stan.log_density_gradient(point)
+            except RuntimeError:
+                continue
+            if np.isfinite(density + gradient.sum()):
+                return {"w": point[: self._n_free], "z": point[self._n_free :]}
+        raise NoStartError
+
+    def sample(self, settings: Settings, rng: np.random.Generator, cores: int) -> Chains:
+        from cmdstanpy import CmdStanModel  # slow to import, and predicting never needs it
+
+        use_cmdstan()
+        model = self._model
+        starts: list[Any] = [self._start(rng) for _ in range(CHAINS)]
+        with tempfile.TemporaryDirectory() as folder:
+            data = Path(folder, "data.json")
+            data.write_text(f"{{{self._members},{request()}}}", encoding="utf-8")
+            try:
+                fit = CmdStanModel(exe_file=model.program.executable).sample(
+                    data=data,
+                    chains=CHAINS,
+                    parallel_chains=min(cores, CHAINS),
+                    force_one_process_per_chain=True,
+                    seed=int(rng.integers(2**31)),
+                    inits=starts,
+                    iter_warmup=settings.warmup,
+                    iter_sampling=settings.draws,
+                    metric="diag_e" if settings.adapt_metric else "unit_e",
+                    adapt_delta=settings.acceptance,
+                    max_treedepth=settings.max_depth,
+                    step_size=0.4,
+                    refresh=settings.warmup + settings.draws,
+                    show_progress=False,
+                    output_dir=folder,
+                )
+                columns = fit.draws().transpose(1, 0, 2).reshape(CHAINS * settings.draws, -1)
+            except (RuntimeError, ValueError) as error:
+                raise NlmebmaError(
+                    f"{model.candidate.name}: a Stan chain stopped before it finished, as when memory or "
+                    f"temporary disk space runs out. Run the command again.\n{str(error)[:2000]}"
+                ) from error
+        # The file holds whitened coordinates, which rounding cannot push out of any range.
+        coordinates = np.ascontiguousarray(columns[:, -self.loaded.stan.param_unc_num() :])
+        n_values = len(model.candidate.parameters)
+        drawn = np.array([self.loaded.generate(point) for point in coordinates])
+        effects = drawn[:, n_values:].reshape(len(drawn), model.n_subjects, model.n_effects)
+        never_had = np.arange(model.n_effects) >= model.subject_effects[:, None]
+        effects[:, never_had] = rng.standard_normal((len(drawn), never_had.sum()))
+        divergences = int(columns[:, fit.column_names.index("divergent__")].sum())
+        return Chains(drawn[:, :n_values].copy(), effects, divergences)
