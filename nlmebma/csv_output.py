@@ -1,6 +1,5 @@
 """The one CSV writer."""
 
-import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
@@ -8,6 +7,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from nlmebma.errors import InputError
+from nlmebma.files import new_file
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -46,12 +46,5 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], target: str | Path 
         with path.open("w", encoding="utf-8", newline="") as stream:
             write_csv(frames, stream)
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as stream:
-            write_csv(frames, stream)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with new_file(path.resolve()) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+        write_csv(frames, stream)

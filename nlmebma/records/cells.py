@@ -13,6 +13,7 @@ from nlmebma.records.place import Place, label
 from nlmebma.spec.data_settings import DataSettings
 
 _MISSING = frozenset(("", ".", "NA", "N/A", "#N/A", "NAN", "NULL", "<NA>"))
+_MISSING_CODES = (-99, -999, -9999)
 _TRUTH = {"TRUE": 1.0, "FALSE": 0.0}
 _NUMBER = {
     mark: re.compile(rf"[+-]?(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eEdD][+-]?\d+)?", re.ASCII) for mark in ".,"
@@ -45,7 +46,9 @@ def identifiers(cells: pd.Series) -> pd.Series:
 
 def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place: Place) -> pd.DataFrame:
     """Return floats for each column that holds only numbers, and text for the others."""
-    texts = {name: _Text.of(column) for name, column in cells.items() if not pd.api.types.is_numeric_dtype(column)}
+    texts = {
+        name: _Text.of(column) for name, column in cells.items() if not pd.api.types.is_numeric_dtype(column)
+    }
     mark = settings.decimal or _decimal_mark(texts, cells.index, separator, place)
     codes = {label(code).strip() for code in settings.missing}
     numeric_codes = [float(code) for code in codes if _NUMBER["."].fullmatch(code)]
@@ -88,7 +91,12 @@ def _decimal_mark(texts: dict[str, _Text], rows: pd.Index, separator: str, place
 
     def cells(mark: str) -> Iterable[tuple[str, str]]:
         is_number = _NUMBER[mark].fullmatch
-        return ((name, cell) for name, text in texts.items() for cell in text.distinct if mark in cell and is_number(cell))
+        return (
+            (name, cell)
+            for name, text in texts.items()
+            for cell in text.distinct
+            if mark in cell and is_number(cell)
+        )
 
     if not any(cells(",")) and separator != ";":
         return "."
@@ -96,11 +104,23 @@ def _decimal_mark(texts: dict[str, _Text], rows: pd.Index, separator: str, place
     if any(proofs.values()):
         return max(proofs, key=lambda mark: proofs[mark])
     for name, cell in (*cells(","), *cells(".")):
-        found = pd.Series(np.array(texts[name].distinct, dtype=object)[texts[name].codes], index=rows, name=name)
+        found = pd.Series(
+            np.array(texts[name].distinct, dtype=object)[texts[name].codes], index=rows, name=name
+        )
         place.refuse(
             found == cell,
-            '{found} may be a fraction or have a thousands separator. Give the decimal mark in [data], as '
+            "{found} may be a fraction or have a thousands separator. Give the decimal mark in [data], as "
             'decimal = "." or decimal = ",", and remove any thousands separators.',
             found,
         )
     return "."
+
+
+def refuse_missing_codes(values: pd.Series, place: Place) -> None:
+    """Refuse -99 and its like where they are a column's only negative values."""
+    coded = values.isin(_MISSING_CODES)
+    if coded.equals(values < 0) and coded.any():
+        code = label(values[coded].iloc[0])
+        place.refuse(
+            coded, f"{code} looks like a code for no value. Set missing = [{code}] in [data].", values
+        )

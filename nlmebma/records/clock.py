@@ -14,23 +14,35 @@ _NONMEM_ORDERS = {"1": "dmy", "2": "ymd", "3": "ydm"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = r"(?P<sign>-?)(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?\s*(?P<half>[AP]M)?"
 _ZONE = r"\s*(?:Z|UTC|(?P<zone>[+-]\d\d):?(?P<zone_m>\d\d)?)?"
-_DATE = r"\d{1,4}[-/. ]\d{1,2}[-/. ]\d{1,4}|\d{1,4}[-/. ]*[A-Z]{3,9}[-/. ]*\d{1,4}|[A-Z]{3,9}\.? \d{1,2},? \d{4}"
+_DATE = (
+    r"\d{1,4}[-/. ]\d{1,2}[-/. ]\d{1,4}|\d{1,4}[-/. ]*[A-Z]{3,9}[-/. ]*\d{1,4}|[A-Z]{3,9}\.? \d{1,2},? \d{4}"
+)
 _STAMP = re.compile(rf"(?:(?P<date>{_DATE})(?:[T :]+|$))?(?:{_CLOCK}{_ZONE})?", re.IGNORECASE | re.ASCII)
 
 
 def elapsed(table: pd.DataFrame, subject: pd.Series, settings: DataSettings, place: Place) -> pd.Series:
     """Return TIME as numbers if it holds dates or clock times, and unchanged otherwise."""
     time = table["TIME"]
-    column = next((name for name in ("DATE", *table.columns) if name in table and _DATE_COLUMN.fullmatch(name)), None)
-    is_clock = time.dtype == object and 2 * sum(map(_is_stamp, (cells := time.dropna().unique())[:100])) > len(cells[:100])
+    column = next(
+        (name for name in ("DATE", *table.columns) if name in table and _DATE_COLUMN.fullmatch(name)), None
+    )
+    is_clock = time.dtype == object and 2 * sum(
+        map(_is_stamp, (cells := time.dropna().unique())[:100])
+    ) > len(cells[:100])
     if is_clock:
         dates, hours = _split_stamps(time, place)
     elif "DATE" in map(str.upper, settings.columns):
         dates, hours = pd.Series(None, index=time.index, name="TIME"), place.numbers(time)
     else:
-        if column and time.dtype == float and time.max() <= 24 and table[column].groupby(subject).nunique().max() > 1:
+        if (
+            column
+            and time.dtype == float
+            and time.max() <= 24
+            and table[column].groupby(subject).nunique().max() > 1
+        ):
             raise place.error(
-                f'TIME may be the hour of the day in {column}. In [data], set columns = {{ DATE = "{column}" }} '
+                f"TIME may be the hour of the day in {column}. In [data], "
+                f'set columns = {{ DATE = "{column}" }} '
                 f'if it is, or drop = ["{column}"] if TIME is the time elapsed.'
             )
         return time
@@ -44,7 +56,9 @@ def elapsed(table: pd.DataFrame, subject: pd.Series, settings: DataSettings, pla
         hours = hours + 24 * (days - days.groupby(subject).transform("first"))
     unit = settings.units.time or "hours"
     place.notes.append(f"Dates and clock times read as {unit} since each subject's first record.")
-    return ((hours - hours.groupby(subject).transform("first")).round(10) / settings.units.hours).rename("TIME")
+    return ((hours - hours.groupby(subject).transform("first")).round(10) / settings.units.hours).rename(
+        "TIME"
+    )
 
 
 def _is_stamp(cell: object) -> bool:

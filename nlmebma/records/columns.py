@@ -31,13 +31,16 @@ def tidy_names(cells: pd.DataFrame, settings: DataSettings, place: Place, *, tra
     spellings, capitals = Counter(kept.values()), Counter(name.upper() for name in kept.values())
     for name, count in spellings.items():
         if count > 1:
-            raise place.error(f'{count} columns are named {name}. Rename one, or set drop = ["{name}"] in [data].')
+            raise place.error(
+                f'{count} columns are named {name}. Rename one, or set drop = ["{name}"] in [data].'
+            )
     chosen = {name.upper() for name in settings.columns}
     for name in _STANDARD - chosen:
         if capitals[name] > 1:
             found = [spelling for spelling in spellings if spelling.upper() == name]
             raise place.error(
-                f'{listed(found)} could each be {name}. Choose one in [data]: columns = {{ {name} = "{found[0]}" }}.'
+                f"{listed(found)} could each be {name}. Choose one in [data]: "
+                f'columns = {{ {name} = "{found[0]}" }}.'
             )
     tidy = [name.upper() if capitals[name.upper()] == 1 else name for name in kept.values()]
     return cells.iloc[:, list(kept)].set_axis(tidy, axis="columns")
@@ -65,8 +68,12 @@ def sources(names: list[str], settings: DataSettings, place: Place, *, training:
             chosen[ours.upper()] = found
         elif training or not (ours.upper() in names or ours.upper() in ("DV", "MDV", "CENS", "LIMIT")):
             backwards = ours.upper() in names and theirs.upper() in _STANDARD
-            remedy = f'Write our name first: {theirs.upper()} = "{ours}".' if backwards else suggest(theirs, names)
-            raise place.error(f'columns in [data] has {ours} = "{theirs}", but there is no column {theirs}. {remedy}')
+            remedy = (
+                f'Write our name first: {theirs.upper()} = "{ours}".' if backwards else suggest(theirs, names)
+            )
+            raise place.error(
+                f'columns in [data] has {ours} = "{theirs}", but there is no column {theirs}. {remedy}'
+            )
     dropped = {name.upper() for name in settings.drop}
     for ours, aliases in ALIASES.items():
         found_aliases = [alias for alias in aliases if alias in names and alias not in chosen.values()]
@@ -96,12 +103,21 @@ def dose_sources(table: pd.DataFrame, settings: DataSettings, place: Place) -> d
     if "EVID" in table:
         samples = table["EVID"] == 0
     else:
-        samples = table["DV"].notna() & (table["DV"] != 0) if "DV" in table else pd.Series(False, index=table.index)
+        samples = (
+            table["DV"].notna() & (table["DV"] != 0) if "DV" in table else pd.Series(False, index=table.index)
+        )
     chosen = {}
     for ours, theirs, rival in (("AMT", "DOSE", "AMT"), ("TINF", "DUR", "RATE")):
-        if theirs not in table or {ours, rival} & given or is_replaced(ours, settings) or is_replaced(rival, settings):
+        if (
+            theirs not in table
+            or {ours, rival} & given
+            or is_replaced(ours, settings)
+            or is_replaced(rival, settings)
+        ):
             continue
-        if ours == "AMT" and (settings.dose is not None or theirs in map(str.upper, settings.columns.values())):
+        if ours == "AMT" and (
+            settings.dose is not None or theirs in map(str.upper, settings.columns.values())
+        ):
             continue
         is_set = table[theirs].notna() & (table[theirs] != 0)
         if not is_set.any():

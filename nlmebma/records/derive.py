@@ -42,7 +42,9 @@ def carried(table: pd.DataFrame, subject: pd.Series, skip: Collection[str] = ())
         codes, distinct = pd.factorize(column)
         groups = pd.Series(codes, index=table.index).where(codes >= 0).groupby(subject)
         only = groups.transform("min")
-        codes = groups.ffill().fillna(only.where(only == groups.transform("max"))).fillna(-1).to_numpy(dtype=int)
+        codes = (
+            groups.ffill().fillna(only.where(only == groups.transform("max"))).fillna(-1).to_numpy(dtype=int)
+        )
         values = np.append(distinct.to_numpy(dtype=float if column.dtype == float else object), np.nan)
         filled[name] = pd.Series(values[codes], index=table.index, dtype=values.dtype)
     return table.assign(**filled)
@@ -52,7 +54,9 @@ def evaluate_where(
     expression: str | float, table: pd.DataFrame, optional: pd.Series, purpose: str, place: Place
 ) -> pd.Series:
     """Evaluate an expression, leaving out of the result any `optional` rows that have no value."""
-    while is_computable(expression, table):  # each turn removes the rows that one part of the expression refuses
+    while is_computable(
+        expression, table
+    ):  # each turn removes the rows that one part of the expression refuses
         try:
             return evaluate(str(expression), table)
         except ExpressionValueError as error:
@@ -63,7 +67,9 @@ def evaluate_where(
     return place.evaluate(expression, table, purpose)
 
 
-def derived(name: str, expression: str | float, table: pd.DataFrame, subject: pd.Series, place: Place) -> pd.Series:
+def derived(
+    name: str, expression: str | float, table: pd.DataFrame, subject: pd.Series, place: Place
+) -> pd.Series:
     """Return a column of `derive`.
 
     A standard column is computed from each row's own cells, never a neighbour's, and stays blank
@@ -74,7 +80,13 @@ def derived(name: str, expression: str | float, table: pd.DataFrame, subject: pd
     no_dose = table["AMT"] == 0 if "AMT" in table else optional
     if name in ("AMT", "DV", "DVID", "CMT"):
         inputs = per_subject(inputs, subject)
-        own = inputs.loc[:, [column in PER_ROW or inputs[column].groupby(subject).nunique(dropna=False).max() > 1 for column in inputs]]
+        own = inputs.loc[
+            :,
+            [
+                column in PER_ROW or inputs[column].groupby(subject).nunique(dropna=False).max() > 1
+                for column in inputs
+            ],
+        ]
         optional = own.isna().any(axis=1) & (own.isna() | (own == 0)).all(axis=1)
         if name == "CMT":
             optional &= no_dose
@@ -87,4 +99,6 @@ def derived(name: str, expression: str | float, table: pd.DataFrame, subject: pd
     if not is_computable(expression, inputs):
         inputs = table  # so that the refusal can suggest a name
     values = evaluate_where(expression, inputs, optional, f"derive: {name} =", place)
-    return (values if pd.api.types.is_string_dtype(values.dtype) else values.astype(float)).reindex(table.index)
+    return (values if pd.api.types.is_string_dtype(values.dtype) else values.astype(float)).reindex(
+        table.index
+    )

@@ -44,7 +44,9 @@ def read_doses(values: pd.DataFrame, route: str | None, place: Place) -> pd.Data
         'derive = { EVID = "ifelse(EVID == 1 and AMT == 0, 2, EVID)" } in [data].',
         amount,
     )
-    place.refuse(~dose & (amount > 0), "EVID 2 and 3 give no dose, but the amount is {found}. Use EVID 1 or 4.", amount)
+    place.refuse(
+        ~dose & (amount > 0), "EVID 2 and 3 give no dose, but the amount is {found}. Use EVID 1 or 4.", amount
+    )
     doses = given[dose].copy()
     _check_repeats(doses, values.columns, place)
     doses["RATE"] = _rates(doses, place)
@@ -52,7 +54,11 @@ def read_doses(values: pd.DataFrame, route: str | None, place: Place) -> pd.Data
     doses["IV"] = _intravenous(values[dose], compartment[dose], route, place)
     if "CMT" in values:
         off = pd.to_numeric(values["CMT"], errors="coerce") < 0
-        place.refuse(off, "switching a compartment off is not supported, found {found}. Use EVID 3 to reset.", values["CMT"])
+        place.refuse(
+            off,
+            "switching a compartment off is not supported, found {found}. Use EVID 3 to reset.",
+            values["CMT"],
+        )
     result = doses.drop(columns=["TINF", "IV"]).reindex(values.index, fill_value=0.0)
     return result.assign(EVID=evid, IV=doses["IV"].reindex(values.index, fill_value=False)).astype(
         {"EVID": int, "ADDL": int, "SS": int}
@@ -73,7 +79,9 @@ def _check_repeats(doses: pd.DataFrame, present: pd.Index, place: Place) -> None
         addl,
     )
     place.refuse(
-        addl > MAX_ADDL, f"the limit is {MAX_ADDL:,} further doses, found {{found}}. Use SS 1 for a steady state.", addl
+        addl > MAX_ADDL,
+        f"the limit is {MAX_ADDL:,} further doses, found {{found}}. Use SS 1 for a steady state.",
+        addl,
     )
     if (total := len(doses) + addl.sum()) > MAX_DOSES:
         raise place.error(
@@ -95,7 +103,8 @@ def _check_repeats(doses: pd.DataFrame, present: pd.Index, place: Place) -> None
         once = f'derive = {{ II = "ifelse({repeats}, II, 0)" }}' if repeats else 'drop = ["II"]'
         place.refuse(
             lone,
-            f'II is {{found}} with neither SS nor ADDL. In [data], set derive = {{ SS = "{at_steady_state}" }} '
+            f"II is {{found}} with neither SS nor ADDL. In [data], "
+            f'set derive = {{ SS = "{at_steady_state}" }} '
             f"if these doses are at steady state, or {once} if each was given once.",
             interval,
         )
@@ -109,13 +118,16 @@ def _rates(doses: pd.DataFrame, place: Place) -> pd.Series:
         rate,
     )
     place.refuse(
-        (rate == -2) & (amount == 0), "a constant infusion has no duration to model. Give its rate, or -1.", rate
+        (rate == -2) & (amount == 0),
+        "a constant infusion has no duration to model. Give its rate, or -1.",
+        rate,
     )
     place.refuse(duration < 0, "an infusion's duration cannot be negative, found {found}.", duration)
     implied = amount / duration.where(duration > 0)
     place.refuse(
         (rate != 0) & ((implied - rate).abs() > 0.01 * implied),
-        'the duration {found} disagrees with RATE. Correct one, or drop one in [data], as in drop = ["TINF"].',
+        "the duration {found} disagrees with RATE. Correct one, or drop one in [data], "
+        'as in drop = ["TINF"].',
         duration,
     )
     return rate.where(rate != 0, implied.fillna(0.0))
@@ -135,14 +147,18 @@ def _intravenous(doses: pd.DataFrame, from_evid: pd.Series, route: str | None, p
         return pd.Series(route == "iv", index=doses.index)
     if kinds and column.isna().all():
         raise place.error(
-            f"the doses differ in {kinds[0]} ({listed(doses[kinds[0]])}), and nothing says which are intravenous. "
-            f'In [data], give CMT 1 to extravascular doses and 2 to intravenous ones, as in derive = {{ CMT = '
+            f"the doses differ in {kinds[0]} ({listed(doses[kinds[0]])}), "
+            "and nothing says which are intravenous. "
+            "In [data], give CMT 1 to extravascular doses and 2 to intravenous ones, "
+            f"as in derive = {{ CMT = "
             f'"ifelse({kinds[0]} == ..., 2, 1)" }}; or, if none is intravenous, derive = {{ CMT = 1 }}.'
         )
     place.refuse(
         ~compartment.isin(("1", "2")),
-        'with route = "oral" a dose has CMT 1 (extravascular) or 2 (intravenous), found {found}. Recode it in '
-        '[data], as in derive = { CMT = "ifelse(CMT == ..., 2, 1)" }, or drop = ["CMT"] if all are extravascular.',
+        'with route = "oral" a dose has CMT 1 (extravascular) or 2 (intravenous), found {found}. '
+        "Recode it in "
+        '[data], as in derive = { CMT = "ifelse(CMT == ..., 2, 1)" }, '
+        'or drop = ["CMT"] if all are extravascular.',
         text,
     )
     place.note(compartment == "2", "dose", "with CMT 2 read as intravenous")

@@ -26,7 +26,9 @@ _SEPARATORS = "\t;|, "
 _SMALLER = "Leave out the columns that are not needed, or split a file for prediction by subject."
 
 
-def read_cells(source: str | Path | pd.DataFrame, settings: DataSettings, place: Place) -> tuple[pd.DataFrame, str]:
+def read_cells(
+    source: str | Path | pd.DataFrame, settings: DataSettings, place: Place
+) -> tuple[pd.DataFrame, str]:
     """Return the cells, indexed by row as a spreadsheet counts, and a text file's separator."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, place), ""
@@ -74,7 +76,9 @@ def _from_workbook(content: bytes, settings: DataSettings, place: Place) -> pd.D
 
     try:
         if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
-            raise place.error(f"unpacked, the workbook passes the limit of {MAX_BYTES // 10**6} MB. Save it as CSV.")
+            raise place.error(
+                f"unpacked, the workbook passes the limit of {MAX_BYTES // 10**6} MB. Save it as CSV."
+            )
         book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         if settings.sheet is not None and settings.sheet not in sheets:
@@ -86,11 +90,14 @@ def _from_workbook(content: bytes, settings: DataSettings, place: Place) -> pd.D
         ]
         if settings.sheet is None and len(with_data) > 1:
             raise place.error(
-                f'the sheets {listed(with_data)} all hold records. Choose one with sheet = "{with_data[0]}" in [data].'
+                f"the sheets {listed(with_data)} all hold records. "
+                f'Choose one with sheet = "{with_data[0]}" in [data].'
             )
         rows = list(_sheet_rows(sheets[settings.sheet or [*with_data, *sheets][0]], place))
     except (zipfile.BadZipFile, KeyError, OSError, ParseError) as error:
-        raise place.error(f"this is not a readable Excel workbook ({error}). Save it again, or as CSV.") from None
+        raise place.error(
+            f"this is not a readable Excel workbook ({error}). Save it again, or as CSV."
+        ) from None
     width = max(map(len, rows), default=0)
     _check_size(len(rows), width, place)
     return frame_of([row + [""] * (width - len(row)) for row in rows], settings, place)
@@ -124,13 +131,16 @@ def _from_text(content: bytes, settings: DataSettings, place: Place) -> tuple[pd
         text = "\0"
     if "\0" in text:
         raise place.error(
-            f"this is not {settings.encoding.removesuffix('-sig').upper()} text, an .xlsx workbook or an .xpt file. "
+            f"this is not {settings.encoding.removesuffix('-sig').upper()} text, "
+            "an .xlsx workbook or an .xpt file. "
             'Save it as "CSV UTF-8", or name its encoding in [data], as in encoding = "cp1252" or "utf-16".'
         )
     _check_size(max(text.count("\n"), text.count("\r")) - 1, 0, place)
     lines = io.StringIO(text, newline=None).readlines()
     try:
-        separator = max(_SEPARATORS, key=lambda mark: find_header(_split(lines[:HEADER_ROWS], mark), settings).score)
+        separator = max(
+            _SEPARATORS, key=lambda mark: find_header(_split(lines[:HEADER_ROWS], mark), settings).score
+        )
         if separator != " ":
             _check_size(len(lines) - 1, text.count(separator) // max(len(lines), 1), place)
         rows = list(_split(lines, separator))
@@ -146,4 +156,6 @@ def _refuse_swallowed_rows(rows: list[list[str]], separator: str, place: Place) 
     """A quoted cell may hold line breaks, but not what look like further records."""
     for number, row in enumerate(rows, start=1):
         if any("\n" in cell and cell.count(separator) >= max(2, len(row) - 1) for cell in row):
-            raise place.error("a quotation mark is not closed, and hides the rows after it. Remove it.", [number])
+            raise place.error(
+                "a quotation mark is not closed, and hides the rows after it. Remove it.", [number]
+            )

@@ -68,7 +68,8 @@ def frame_of(rows: list[list[str]], settings: DataSettings, place: Place) -> pd.
         )
     if not settings.names and score <= 1 and _is_record(rows[position]):
         raise place.error(
-            'the file has no header. Name its columns in order in [data], as in names = ["ID", "TIME", "AMT", "DV"].'
+            'the file has no header. Name its columns in order in [data], as in names = ["ID", "TIME", '
+            '"AMT", "DV"].'
         )
     names = list(settings.names) or _names(rows[position])
     while not names[-1].strip():
@@ -141,4 +142,6 @@ def _check_widths(body: pd.Series, width: int, place: Place) -> None:
             "every row has one field more than the header, as when R writes row names. Name that "
             "column, or write the file with row.names = FALSE."
         )
-    place.notes.append(f"{counted(widths.iloc[0] - width, 'unnamed column')} after the last named one ignored.")
+    place.notes.append(
+        f"{counted(widths.iloc[0] - width, 'unnamed column')} after the last named one ignored."
+    )

@@ -101,7 +101,8 @@ class Place:
         self.refuse(
             ~np.isfinite(values) & cells.notna(),
             "expected a number, found {found}. Write plain numbers, with no units or thousands separators "
-            'and one decimal mark throughout. If it means "no value", list it under missing = [...] in [data].',
+            'and one decimal mark throughout. If it means "no value", '
+            "list it under missing = [...] in [data].",
             cells,
         )
         return values

@@ -48,6 +48,7 @@ class Records:
     notes: tuple[str, ...] = ()  # what was left out or inferred, with counts, worded for the user
     units: Units = field(default_factory=Units)
     route: str | None = None  # None when the analysis gives none, so that IV means nothing
+    observations: str | None = None  # the rule that chose the samples that count
     occasions: pd.Series | None = None  # each event's occasion as the file labels it, if it does
     renamed: tuple[str, ...] = ()  # covariates that are only the file's names for other columns
     timed_infusions: bool = False  # RATE was computed from a column of durations
@@ -132,6 +133,22 @@ class Records:
     def category(self, expression: str) -> NDArray[np.object_]:
         """Return an expression's value on each event as text; the number 1.0 is "1"."""
         return labels(self._evaluate(expression))
+
+    def is_numeric(self, column: str) -> bool:
+        """Whether a covariate's column holds only numbers and blanks."""
+        cells = self.covariates[column]
+        return bool(pd.to_numeric(cells, errors="coerce").count() == cells.count())
+
+    def as_table(self) -> pd.DataFrame:
+        """Return the records in NONMEM's layout, which reads back the same with no [data] keys but `route`."""
+        events = self.events
+        table = events[["ID", "TIME", "EVID", "AMT", "DV"]].assign(MDV=(~self.is_observation).astype(int))
+        covariates = self.covariates.drop(columns=list(set(self.renamed) - {"CMT"}), errors="ignore")
+        if self.route is not None:
+            central = 2 if self.route == "oral" else 1
+            table["CMT"] = np.where(self.is_dose & ~events["IV"], 1, central)
+            covariates = covariates.drop(columns="CMT", errors="ignore")
+        return pd.concat([table, events[["RATE", "ADDL", "II", "SS", "CENS", "LIMIT"]], covariates], axis=1)
 
     def by_row(self, values: np.ndarray | pd.Series, name: str = "") -> pd.Series:
         """Label one value for each event with the file's rows, as `Place` takes them."""

@@ -28,7 +28,9 @@ class Table:
     outcomes: tuple[str, ...]  # columns that hold DV under another name
 
 
-def read_table(source: str | Path | pd.DataFrame, settings: DataSettings, place: Place, *, training: bool) -> Table:
+def read_table(
+    source: str | Path | pd.DataFrame, settings: DataSettings, place: Place, *, training: bool
+) -> Table:
     """Read a file as far as is possible without knowing what each row is."""
     cells, separator = read_cells(source, settings, place)
     cells = tidy_names(cells, settings, place, training=training)
@@ -43,16 +45,22 @@ def read_table(source: str | Path | pd.DataFrame, settings: DataSettings, place:
     for name in {*DOSING, *(chosen[ours] for ours in DOSING if ours in chosen)} & set(values.columns):
         values[name] = values[name].fillna(0.0)
 
-    derive = {find_column(name, values.columns) or name.upper(): text for name, text in settings.derive.items()}
+    derive = {
+        find_column(name, values.columns) or name.upper(): text for name, text in settings.derive.items()
+    }
     if "ID" in derive:
         values["ID"] = place.evaluate(derive.pop("ID"), values, "derive: ID =")
         ids = identifiers(values["ID"])
     else:
         _require("ID", values, place)
         ids = identifiers(cells[chosen.get("ID", "ID")]).loc[values.index]
-    place.refuse(ids.isna(), "the ID is missing. Give it on every row, or start a row that is no record with #.")
+    place.refuse(
+        ids.isna(), "the ID is missing. Give it on every row, or start a row that is no record with #."
+    )
     subject = (ids != ids.shift()).cumsum()
-    if not is_replaced("TIME", settings):
+    if not training and not {"TIME", "DV", "AMT", "EVID"} & set(values.columns) and subject.is_unique:
+        values["TIME"] = 0.0  # a list of subjects and their covariates, for whom doses are to be tried
+    elif not is_replaced("TIME", settings):
         _require("TIME", values, place)
         values["TIME"] = elapsed(values, subject, settings, place)
     outcomes = [chosen["DV"]] if "DV" in chosen else []
@@ -60,8 +68,14 @@ def read_table(source: str | Path | pd.DataFrame, settings: DataSettings, place:
         if not training and not is_computable(expression, values) and (name in SAMPLING or name in values):
             continue  # a file for prediction may lack the outcome, or give the column ready made
         if name == "DV":
-            constant = per_subject(values[inputs_of(expression, values)], subject).groupby(subject).nunique(dropna=False)
-            outcomes += [column for column in constant if column not in STANDARD and constant[column].max() > 1]
+            constant = (
+                per_subject(values[inputs_of(expression, values)], subject)
+                .groupby(subject)
+                .nunique(dropna=False)
+            )
+            outcomes += [
+                column for column in constant if column not in STANDARD and constant[column].max() > 1
+            ]
         column = derived(name, expression, values, subject, place)
         values[name] = column.fillna(0.0) if name in DOSING else column
     if training and settings.keep is not None:

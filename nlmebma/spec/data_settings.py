@@ -46,7 +46,7 @@ class DataSettings(BaseModel):
 
     # From standard columns to records.
     dose: Expression | Number | None = None  # one dose at time 0, for a file with no dose rows
-    dose_and_sample: Literal["sample-first", "dose-first", "dose-only"] | None = None
+    dose_and_sample: Literal["sample-first", "dose-first", "dose-only", "sample-only"] | None = None
     observations: Expression | None = None
     blq: Expression | None = None
     lloq: Expression | Number | None = None
@@ -84,10 +84,3 @@ class DataSettings(BaseModel):
         if self.holdout is not None and self.external is not None:
             raise ValueError("holdout and external both give the external subjects. Remove one of them")
         return self
-
-    def relative_to(self, folder: Path) -> Self:
-        """Return these settings with `train` and `external` resolved against a folder."""
-        paths = {"train": self.train, "external": self.external}
-        return self.model_copy(
-            update={key: folder / path.expanduser() for key, path in paths.items() if path}
-        )
