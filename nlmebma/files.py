@@ -3,13 +3,16 @@
 import errno
 import hashlib
 import json
+import logging
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+log = logging.getLogger(__name__)
 
 _PARTIAL = ".nlmebma-partial-"
 _ABANDONED_AFTER_SECONDS = 24 * 3600
@@ -86,6 +89,31 @@ def new_folder(path: Path) -> Iterator[Path]:
         except OSError:
             if not path.is_dir():
                 raise
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Write files, by relative path, into a folder that nobody reads yet."""
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+@contextmanager
+def locked(path: Path, waiting: str) -> Iterator[None]:
+    """Hold a lock that dies with the process, logging the message `waiting` if another has it."""
+    from filelock import FileLock, Timeout  # it imports asyncio, which `--help` cannot afford
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info("%s", waiting)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def sweep(folder: Path, older_than: float = _ABANDONED_AFTER_SECONDS) -> None:

@@ -35,8 +35,7 @@ for _panel, _names in _PANELS.items():
             continue
         app.command(rich_help_panel=_panel)(getattr(import_module(f"nlmebma.cli.{_name}"), _name))
 for _name in _FOR_JOB_SCRIPTS:
-    if find_spec("nlmebma.cli.jobs"):
-        app.command(hidden=True)(getattr(import_module("nlmebma.cli.jobs"), _name))
+    app.command(hidden=True)(getattr(import_module("nlmebma.cli.jobs"), _name))
 
 
 def _print_version(asked: bool) -> None:

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -10,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from nlmebma.errors import InputError, NlmebmaError
-from nlmebma.files import digest, new_folder, remove
+from nlmebma.files import digest, new_folder, remove, write_files
 from nlmebma.spec.candidate import Structure
-from nlmebma.toolchain.cache import cache_folder, ensure
-from nlmebma.toolchain.compiler import FLAGS, CommandError, Compiler
+from nlmebma.toolchain.cache import cache_folder, new_entry
+from nlmebma.toolchain.compiler import FLAGS, Command, CommandError, Compiler
 from nlmebma.toolchain.install import PLATFORM, find_cmdstan, install_cmdstan
 from nlmebma.toolchain.sources import PROGRAMS, USER_FILE, in_users_terms, program_sources
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 STANC_FLAGS: tuple[str, ...] = ()
 
 _ADAPTER = Path(__file__).with_name("bridgestan_adapter.cpp")
+_MOST_AT_ONCE = 3  # each compiler takes about 3 GB
 _EXE = ".exe" if os.name == "nt" else ""
 #: Stan functions that use the one autodiff tape even when no gradient is asked for.
 _USES_TAPE = re.compile(
@@ -36,6 +38,16 @@ class Program:
     executable: Path
     library: Path
 
+    @property
+    def folder(self) -> Path:
+        """Its entry in the cache."""
+        return self.library.parent
+
+    @property
+    def built(self) -> bool:
+        """Whether both files are there."""
+        return self.executable.is_file() and self.library.is_file()
+
 
 def locate(structure: Structure) -> Program:
     """Return where a structure's program is, or will be once it is built."""
@@ -45,8 +57,27 @@ def locate(structure: Structure) -> Program:
 def build(structure: Structure) -> Program:
     """Return a structure's program, installing CmdStan and compiling only if the cache lacks it."""
     program = locate(structure)
-    ensure(program.library.parent, lambda folder: _compile(structure, folder))
+    if not program.built:
+        build_all([structure], cores=1)
     return program
+
+
+def build_all(structures: Iterable[Structure], cores: int) -> None:
+    """Compile, side by side, those of the structures' programs that the cache lacks."""
+    by_folder = {locate(structure).folder: structure for structure in structures}
+    for folder, structure in by_folder.items():
+        if folder.is_dir() and not locate(structure).built:  # clusters purge old files from scratch space
+            remove(folder)
+    missing = [by_folder[folder] for folder in sorted(by_folder) if not folder.is_dir()]  # one locking order
+    if not missing:
+        return
+    compiler = Compiler(install_cmdstan())
+    at_once = min(cores, _MOST_AT_ONCE)
+    for first in range(0, len(missing), at_once):
+        with ExitStack() as entries:
+            batch = missing[first : first + at_once]
+            partials = {each: entries.enter_context(new_entry(locate(each).folder)) for each in batch}
+            _compile(compiler, {structure: folder for structure, folder in partials.items() if folder})
 
 
 @cache
@@ -74,35 +105,44 @@ def _adapter_key(structure: Structure) -> str:
     return digest(_ADAPTER.read_text(encoding="utf-8"), _adapter_flags(structure), _toolchain_key())
 
 
-def _compile(structure: Structure, folder: Path) -> None:
-    compiler = Compiler(install_cmdstan())
-    work = folder / "work"
-    code = _translate(structure, compiler, work)
-    log.info(
-        "Compiling the Stan program for %s. This happens once, and takes a minute or two.",
-        structure.file or "the built-in models",
-    )
-    # A user's own code keeps its index checks; ours is tested.
-    unchecked = ["-DSTAN_NO_RANGE_CHECKS"] if structure.kind == "linear" else []
-    model = work / "model.o"
-    commands = [compiler.compile(code, model, *unchecked)]
+def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
+    commands: dict[Path, Command] = {}  # by the object file that each makes
+    for structure, folder in folders.items():
+        code = _translate(structure, compiler, folder / "work")
+        # A user's own code keeps its index checks; ours is tested.
+        unchecked = ["-DSTAN_NO_RANGE_CHECKS"] if structure.kind == "linear" else []
+        commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), *unchecked)
+    for structure in folders:
+        log.info(
+            "Compiling the Stan program for %s. This happens once, and takes a minute or two.",
+            structure.file or "the built-in models",
+        )
 
-    with ExitStack() as compiled:
+    with ExitStack() as entries:
 
         def shared_object(name: str, source: Path, *flags: str) -> Path:
-            entry = cache_folder() / "objects" / name
-            if not entry.is_dir():
-                partial = compiled.enter_context(new_folder(entry))
-                commands.append(compiler.compile(source, partial / "object.o", *flags))
-            return entry / "object.o"
+            target = cache_folder() / "objects" / name / "object.o"
+            if not target.is_file() and target not in commands:
+                partial = entries.enter_context(new_folder(target.parent))
+                commands[target] = compiler.compile(source, partial / target.name, *flags)
+            return target
 
-        adapter = shared_object(f"adapter-{_adapter_key(structure)}", _ADAPTER, *_adapter_flags(structure))
+        adapters = {
+            each: shared_object(f"adapter-{_adapter_key(each)}", _ADAPTER, *_adapter_flags(each))
+            for each in folders
+        }
         main = compiler.cmdstan.folder / "src" / "cmdstan" / "main.o"
         if not main.is_file():  # a site that builds with threads has only main_threads.o
             main = shared_object(f"main-{_toolchain_key()}", main.with_suffix(".cpp"))
-        compiler.run(*commands)
+        compiler.run(*commands.values())
 
-    program = locate(structure)
+    for structure, folder in folders.items():
+        _link(structure, compiler, folder, main, adapters[structure])
+        remove(folder / "work")
+
+
+def _link(structure: Structure, compiler: Compiler, folder: Path, main: Path, adapter: Path) -> None:
+    program, model = locate(structure), folder / "work" / "model.o"
     try:
         compiler.run(
             compiler.link_executable([model, main], folder / program.executable.name),
@@ -115,18 +155,15 @@ def _compile(structure: Structure, folder: Path) -> None:
             f"{structure.file} uses a solver that the CmdStan in {compiler.cmdstan.folder} cannot put in a "
             "library. Rebuild that CmdStan with `CXXFLAGS += -fPIC` in make/local, or unset CMDSTAN."
         ) from error
-    remove(work)
 
 
 def _translate(structure: Structure, compiler: Compiler, work: Path) -> Path:
     sources = program_sources(structure)
-    for name, text in sources.items():
-        (work / name).parent.mkdir(parents=True, exist_ok=True)
-        (work / name).write_text(text, encoding="utf-8")
-    stanc = compiler.cmdstan.folder / "bin" / f"stanc{_EXE}"
+    write_files(work, {name: text.encode() for name, text in sources.items()})
     try:
         compiler.run(
-            [stanc, *STANC_FLAGS, "--include-paths=.", "--o=model.hpp", next(iter(sources))], folder=work
+            [compiler.stanc, *STANC_FLAGS, "--include-paths=.", "--o=model.hpp", next(iter(sources))],
+            folder=work,
         )
     except CommandError as error:
         if structure.kind == "linear" or not re.search(r"(Syntax|Semantic) error", error.output):

@@ -9,12 +9,11 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import psutil
-
 from nlmebma.errors import NlmebmaError
+from nlmebma.processes import end_tree
 from nlmebma.toolchain.install import CmdStan
 
 Command = list[str | Path]
@@ -32,7 +31,7 @@ class CommandError(NlmebmaError):
     def __init__(self, program: str, status: int, output: str) -> None:
         super().__init__(
             f"{program} failed with status {status}:\n{output[-2000:].strip()}\n"
-            "Compiling needs 4 GB of memory and some free disk. `nlmebma doctor --fix` repairs the toolchain."
+            "Compiling needs 4 GB of memory and some free disk. `nlmebma doctor` repairs the toolchain."
         )
         self.output = output
 
@@ -42,6 +41,7 @@ class Compiler:
 
     def __init__(self, cmdstan: CmdStan) -> None:
         self.cmdstan = cmdstan
+        self.stanc = cmdstan.folder / "bin" / "stanc"
         self._environment = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MFLAGS")}
         overrides = ["STAN_THREADS=", "STAN_MPI=", "STAN_OPENCL=", "STAN_NO_RANGE_CHECKS="]
         if cmdstan.conda_prefix:
@@ -56,6 +56,10 @@ class Compiler:
         (printed,) = self.run(["make", "-s", "-o", "src/cmdstan/main.d", *overrides, *goals])
         lines = (line.partition(" =") for line in printed.splitlines())
         self._make = {name: shlex.split(value) for name, _, value in lines if name in _VARIABLES}
+
+    def check(self) -> None:
+        """Raise unless stanc and the C++ compiler both start."""
+        self.run([self.stanc, "--version"], [*self._make["CXX"], "--version"])
 
     def compile(self, source: Path, target: Path, *flags: str) -> Command:
         """Return the command that compiles one C++ file."""
@@ -105,7 +109,7 @@ class Compiler:
                     )
                 except OSError as error:
                     remedy = (
-                        "Run `nlmebma doctor --fix`."
+                        "Run `nlmebma doctor`."
                         if self.cmdstan.private
                         else "Put the make and the compiler that built it on PATH, or unset CMDSTAN."
                     )
@@ -127,10 +131,5 @@ class Compiler:
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            driver = psutil.Process(process.pid)
-            driver.suspend()  # so that it starts nothing more
-            for member in [*driver.children(recursive=True), driver]:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+        end_tree(process.pid)
         process.wait()

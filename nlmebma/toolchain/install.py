@@ -1,6 +1,5 @@
 """Find a site's CmdStan, or install a private one with its compiler from conda-forge."""
 
-import asyncio
 import logging
 import os
 import platform
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from nlmebma.errors import NlmebmaError
 from nlmebma.files import scratch
-from nlmebma.toolchain.cache import cache_folder, ensure
+from nlmebma.toolchain.cache import cache_folder, new_entry
 
 log = logging.getLogger(__name__)
 
@@ -69,10 +68,12 @@ def private_prefix() -> Path:
 def install_cmdstan() -> CmdStan:
     """Return a CmdStan that can compile, installing the private one on first use."""
     cmdstan = find_cmdstan()
-    if cmdstan.private:
-        ensure(private_prefix(), _download)
+    if cmdstan.private and not private_prefix().is_dir():
+        with new_entry(private_prefix()) as prefix:
+            if prefix:
+                _download(prefix)
     if not cmdstan.installed:
-        remedy = "Run `nlmebma doctor --fix`" if cmdstan.private else "Run `make build` there"
+        remedy = "Run `nlmebma doctor`" if cmdstan.private else "Run `make build` there"
         raise NlmebmaError(f"The CmdStan in {cmdstan.folder} is incomplete. {remedy}.")
     return cmdstan
 
@@ -87,6 +88,7 @@ def use_cmdstan() -> None:
 
 
 def _download(prefix: Path) -> None:
+    import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
     log.info(
@@ -104,7 +106,7 @@ def _download(prefix: Path) -> None:
             raise NlmebmaError(
                 f"Could not install CmdStan from conda-forge into {cache_folder()}: {error}\n"
                 "Check the network and the free space (3 GB), then run the command again. With no network, "
-                "copy a cache prepared by `nlmebma doctor --fix`, or set CMDSTAN to your site's CmdStan."
+                "copy a cache prepared by `nlmebma doctor`, or set CMDSTAN to your site's CmdStan."
             ) from error
         finally:
             loop.call_soon_threadsafe(task.cancel)

@@ -1,1 +1,1 @@
-"""The task list, the results folder, and running them locally or on a cluster."""
+"""From an analysis to a results folder: the task list, who runs it, and what is written."""

@@ -1,0 +1,215 @@
+"""The results folder. Nothing else knows its layout, or decides what may be replaced in it.
+
+manifest.json   what it was made from, and the hash of every file that we wrote
+inputs/         copies of the analysis file, the data and any Stan files
+tasks/          KEY.npz, a finished fit; KEY.log; KEY.json, an attempt that is running or has failed
+cluster/        job scripts and the scheduler's logs
+models/, plots/, *.csv, report.html   the results, which can all be rebuilt from the above
+"""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from nlmebma.errors import InputError, NlmebmaError
+from nlmebma.files import file_digest, locked, new_file, scratch, sweep, write_files
+from nlmebma.inference.results import Fit
+from nlmebma.spec.analysis import Analysis
+from nlmebma.workflow.fit_files import DAMAGE, is_intact, read_fit, write_fit
+from nlmebma.workflow.manifest import FORMAT_VERSION, Manifest
+
+log = logging.getLogger(__name__)
+
+INPUTS = "inputs"
+WEIGHTS = "weights.csv"
+REPORT = "report.html"
+FINDINGS = "findings.txt"
+
+_MANIFEST = "manifest.json"
+_SPARE_MANIFEST = "tasks/manifest.json"  # so that we still know our files if the other is damaged
+_ALWAYS_WRITTEN = (WEIGHTS, REPORT, "parameters.csv", "timings.csv")
+
+
+def posterior_path(model: str) -> str:
+    """Return where a candidate's draws go."""
+    return f"models/{model}/posterior.nc"
+
+
+class ResultsFolder:
+    """Reads and writes one results folder. Hold `lock` while changing anything but a task's own files."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.name = str(path)  # as the user gave it, for messages
+        self.path = Path(path).expanduser().absolute()
+        self.cluster = self.path / "cluster"
+        self._tasks = self.path / "tasks"
+        self.jobs_path = self._tasks / "jobs.json"  # the cluster job of each submitted task
+
+    def manifest(self) -> Manifest:
+        """Return the manifest, or explain why this is not a results folder."""
+        manifest = self._any_manifest()
+        if manifest is None:
+            fault = f"has no readable {_MANIFEST}" if self.path.is_dir() else "is not a folder"
+            raise InputError(f"{self.name} {fault}. Give the folder that `nlmebma run` wrote with --out.")
+        return manifest
+
+    def analysis(self) -> Analysis:
+        """Return the analysis from the folder's own copies, with the seed that was used."""
+        manifest = self.manifest()
+        for name in self._damaged(manifest.inputs):
+            raise InputError(
+                f"{self.path / name} is missing, or has changed since the run. Restore it, or run the "
+                "original analysis file into this folder again."
+            )
+        return Analysis.from_copies(self.path / INPUTS).with_seed(manifest.seed)
+
+    def has_fit(self, key: str) -> bool:
+        """Whether a task is done."""
+        return is_intact(self._fit_path(key))
+
+    def fit(self, model: str, key: str) -> Fit:
+        """Return a finished task's result."""
+        try:
+            return read_fit(self._fit_path(key))
+        except (FileNotFoundError, *DAMAGE) as error:
+            raise NlmebmaError(
+                f"The fit of {model}, {self._fit_path(key)}, is missing or damaged. "
+                f"`nlmebma run {self.name} --out {self.name}` redoes just that one."
+            ) from error
+
+    def save_fit(self, key: str, fit: Fit) -> None:
+        """Finish a task. Its file is named after its content, so this needs no lock."""
+        with new_file(self._fit_path(key)) as partial:
+            write_fit(fit, partial)
+
+    def log_path(self, key: str) -> Path:
+        """Return the log of a task's last attempt."""
+        return self._tasks / f"{key}.log"
+
+    def attempt_path(self, key: str) -> Path:
+        """Return the record of a task that is running or has failed."""
+        return self._tasks / f"{key}.json"
+
+    def has_result(self, manifest: Manifest, name: str) -> bool:
+        """Whether one of the manifest's results is there, undamaged."""
+        return name in manifest.files and not self._damaged({name: manifest.files[name]})
+
+    def is_current(self, wanted: Manifest) -> bool:
+        """Whether the folder holds every result of this analysis, undamaged."""
+        found = self._read_manifest(_MANIFEST)
+        return bool(
+            found
+            and found.complete
+            and found.same_analysis(wanted)
+            and not self._damaged(found.inputs | found.files)
+            and all(self.has_fit(task.key) for task in found.tasks.values())
+        )
+
+    def check_usable(self, wanted: Manifest) -> None:
+        """Refuse a folder in which we would have to overwrite somebody else's files."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.name} is a file. Give --out a folder, new or used by an earlier run.")
+        earlier = self._any_manifest()
+        names = [*wanted.inputs, *_ALWAYS_WRITTEN, *map(posterior_path, wanted.tasks)]
+        self._refuse_strangers(names if earlier else [_MANIFEST, _SPARE_MANIFEST, *names], earlier)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Wait until no other run is writing here."""
+        with locked(self._tasks / "folder.lock", f"Waiting for another run, which is writing {self.name}."):
+            sweep(self.path, older_than=0)
+            sweep(self._tasks)
+            yield
+
+    def begin(self, wanted: Manifest, copies: Mapping[str, bytes]) -> None:
+        """Withdraw the old results, keeping every fit, and put the new inputs in place."""
+        self.check_usable(wanted)
+        earlier = self._any_manifest() or wanted
+        old = earlier.inputs | earlier.files
+        unchanged = [model for model, task in wanted.tasks.items() if earlier.tasks.get(model) == task]
+        kept = {name: old[name] for name in map(posterior_path, unchanged) if name in old}
+        if earlier.complete and earlier.same_analysis(wanted):
+            damaged = self._damaged(old)
+            fits = (self._fit_path(task.key) for task in wanted.distinct_tasks.values())
+            for path in [*(self.path / name for name in damaged), *(f for f in fits if not is_intact(f))]:
+                log.warning("%s is missing or damaged, and will be made again.", path)
+        with scratch(self.path) as staging:
+            write_files(staging, copies)
+            self._remove(sorted(old.keys() - kept.keys() - copies.keys(), key=lambda name: name != WEIGHTS))
+            self._write_manifest(wanted.model_copy(update={"files": kept}))
+            self._move_in(staging, copies)
+
+    @contextmanager
+    def publish(self, *, complete: bool, obsolete: Callable[[str], bool] | None = None) -> Iterator[Path]:
+        """Yield a folder to fill with results, which move in only when all are written, the weights last.
+
+        Earlier results whose names are `obsolete`, and that were not written again, are removed.
+        """
+        with scratch(self.path) as staging:
+            staging.mkdir()
+            yield staging
+            written = sorted(path for path in staging.rglob("*") if path.is_file())
+            new = {path.relative_to(staging).as_posix(): file_digest(path) for path in written}
+            manifest = self.manifest()
+            self._refuse_strangers(new, manifest)
+            gone = [name for name in manifest.files if obsolete and obsolete(name) and name not in new]
+            self._remove(gone)
+            files = {name: digest for name, digest in (manifest.files | new).items() if name not in gone}
+            # Claim the names first: a file that a kill leaves behind must be known as ours.
+            self._write_manifest(manifest.model_copy(update={"files": files}))
+            self._move_in(staging, sorted(new, key=lambda name: name == WEIGHTS))
+            self._write_manifest(manifest.model_copy(update={"files": files, "complete": complete}))
+
+    def _fit_path(self, key: str) -> Path:
+        return self._tasks / f"{key}.npz"
+
+    def _any_manifest(self) -> Manifest | None:
+        return self._read_manifest(_MANIFEST) or self._read_manifest(_SPARE_MANIFEST)
+
+    def _read_manifest(self, name: str) -> Manifest | None:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+            found, writer = content["format_version"], content["versions"]["nlmebma"]
+            if found == FORMAT_VERSION:
+                return Manifest.model_validate(content)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+            return None
+        raise InputError(
+            f"{self.name} has format version {found}, written by nlmebma {writer}, and this nlmebma reads "
+            f"version {FORMAT_VERSION}. Upgrade nlmebma, or use another folder."
+        )
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        for name in (_SPARE_MANIFEST, _MANIFEST):
+            with new_file(self.path / name) as partial:
+                partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def _damaged(self, hashes: Mapping[str, str]) -> list[str]:
+        paths = {name: self.path / name for name in hashes}
+        return [
+            name for name, path in paths.items() if not path.is_file() or file_digest(path) != hashes[name]
+        ]
+
+    def _refuse_strangers(self, names: Iterable[str], manifest: Manifest | None) -> None:
+        ours = manifest.inputs | manifest.files if manifest else {}
+        for name in names:
+            if name not in ours and os.path.lexists(self.path / name):
+                raise InputError(
+                    f"{self.path / name} was not written by `nlmebma run`, which needs that name. "
+                    "Move it away, or choose another --out."
+                )
+
+    def _move_in(self, staging: Path, names: Iterable[str]) -> None:
+        for name in names:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).replace(self.path / name)
+
+    def _remove(self, names: Collection[str]) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+            with suppress(OSError):  # a folder stays while anything else is in it
+                for parent in Path(name).parents[:-1]:
+                    (self.path / parent).rmdir()

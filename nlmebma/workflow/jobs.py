@@ -1,0 +1,98 @@
+"""A cluster's jobs: their scripts, and what each does on its node."""
+
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from nlmebma.errors import InputError
+from nlmebma.files import new_file
+from nlmebma.spec.cluster_settings import ClusterSettings
+from nlmebma.toolchain.cache import cache_folder
+from nlmebma.toolchain.install import find_cmdstan
+from nlmebma.workflow.attempts import read_attempt
+from nlmebma.workflow.folder import ResultsFolder
+from nlmebma.workflow.pool import run_tasks, unfinished_error
+from nlmebma.workflow.running import finish
+from nlmebma.workflow.schedulers import Scheduler
+
+log = logging.getLogger(__name__)
+
+_SIGNATURE = "# Written by `nlmebma submit`."
+
+
+def write_fit_script(
+    folder: ResultsFolder, scheduler: Scheduler, settings: ClusterSettings, keys: Sequence[str]
+) -> Path:
+    """Write the array's script. It names tasks by key, so no candidate's name reaches the shell."""
+    arguments = f'"${{keys[{scheduler.index} - 1]}}" --cores "${{{scheduler.cores}:-{settings.cores}}}"'
+    body = ["keys=(", *(f"  {key}" for key in keys), ")", f"{_command('task', folder)} {arguments}"]
+    return _write_script(folder, "fit", scheduler, settings, len(keys), body)
+
+
+def write_collect_script(folder: ResultsFolder, scheduler: Scheduler, settings: ClusterSettings) -> Path:
+    """Write the script that weighs the candidates and writes the results, on one core."""
+    one_core = settings.model_copy(update={"cores": 1})
+    return _write_script(folder, "collect", scheduler, one_core, 0, [_command("collect", folder)])
+
+
+def run_task(folder: ResultsFolder, key: str, cores: int) -> None:
+    """Be one task of the array. Running it again, as a requeued job does, is harmless."""
+    wanted = {model: task for model, task in folder.manifest().distinct_tasks.items() if task.key == key}
+    if not wanted:
+        log.info("Task %s is no longer part of the analysis in %s.", key, folder.name)
+    elif folder.has_fit(key):
+        log.info("Task %s is already done.", key)
+    else:
+        run_tasks(folder, wanted, cores)
+
+
+def collect(folder: ResultsFolder) -> None:
+    """Be the collecting job: write the results if every task is done, or else say which are not."""
+    folder.manifest()  # refuses any other folder before the lock is made in it
+    with folder.lock():
+        manifest = folder.manifest()
+        if folder.is_current(manifest):
+            return
+        failures = {}
+        for model, task in manifest.distinct_tasks.items():
+            if not folder.has_fit(task.key):
+                attempt = read_attempt(folder.attempt_path(task.key))
+                cause = attempt and attempt.failure
+                failures[model] = task, cause or "It has not finished.", attempt.exit_status if attempt else 1
+        finish(folder, unfinished_error(folder, failures) if failures else None)
+
+
+def _command(name: str, folder: ResultsFolder) -> str:
+    return f"exec {shlex.join([sys.executable, '-P', '-m', 'nlmebma', name, str(folder.path)])}"
+
+
+def _write_script(
+    folder: ResultsFolder,
+    name: str,
+    scheduler: Scheduler,
+    settings: ClusterSettings,
+    size: int,
+    body: list[str],
+) -> Path:
+    path = folder.cluster / f"{name}.sh"
+    if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
+        raise InputError(f"{path} was not written by nlmebma, which needs that name. Move it away.")
+    cmdstan = find_cmdstan()
+    directives = [*scheduler.directives(settings, name, size), *settings.directives]
+    lines = [
+        "#!/bin/bash",
+        *(f"{scheduler.prefix} {directive}" for directive in directives),
+        _SIGNATURE,
+        *settings.setup,
+        # The node must find the programs that were compiled here, whatever the set-up lines did.
+        f"export NLMEBMA_CACHE={shlex.quote(str(cache_folder()))}",
+        "unset CMDSTAN" if cmdstan.private else f"export CMDSTAN={shlex.quote(str(cmdstan.folder))}",
+        *body,
+    ]
+    with new_file(path) as partial:
+        partial.write_bytes(os.fsencode("\n".join(lines) + "\n"))
+        partial.chmod(partial.stat().st_mode | 0o100)
+    return path

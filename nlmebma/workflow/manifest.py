@@ -1,0 +1,75 @@
+"""manifest.json: what a results folder was made from, and which of its files are ours."""
+
+import platform
+from importlib.metadata import version
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from nlmebma import __version__
+from nlmebma.toolchain.install import PLATFORM, find_cmdstan
+
+FORMAT_VERSION = 1
+
+_LIBRARIES = ("cmdstanpy", "bridgestan", "arviz-stats", "numpy", "scipy", "pandas")
+
+
+def _stays_inside(name: str) -> str:
+    if any(path.anchor or ".." in path.parts for path in (PurePosixPath(name), PureWindowsPath(name))):
+        raise ValueError("a path must stay inside the results folder")
+    return name
+
+
+Key = Annotated[str, Field(pattern=r"^[0-9a-f]+$")]
+Hashes = dict[Annotated[str, AfterValidator(_stays_inside)], str]
+
+
+class Task(BaseModel):
+    """One candidate's fit and evidence. Tasks with the same key have the same result."""
+
+    model_config = ConfigDict(frozen=True)
+
+    key: Key
+    seed: int
+    fingerprint: str  # of the candidate's content
+    cost: float  # a rough, relative guess, only used to start long tasks first
+
+
+class Manifest(BaseModel):
+    """The record of one analysis of one set of inputs."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int
+    complete: bool = False  # the folder has weights, and every other result
+    name: str  # of the analysis file
+    seed: int
+    versions: dict[str, str]
+    train_hash: str  # of the training records as they were understood; empty when there are none
+    tasks: dict[str, Task]  # by candidate
+    inputs: Hashes  # SHA-256 of each copy
+    files: Hashes = {}  # SHA-256 of each result
+
+    @property
+    def distinct_tasks(self) -> dict[str, Task]:
+        """The tasks, longest first. Of candidates that differ only in name, the first stands for all."""
+        first = {task.key: model for model, task in reversed(self.tasks.items())}
+        ordered = sorted(self.tasks.items(), key=lambda item: -item[1].cost)
+        return {model: task for model, task in ordered if first[task.key] == model}
+
+    def same_analysis(self, other: "Manifest") -> bool:
+        """Whether both describe the same work, however far each has got."""
+        progress = {"complete", "files"}
+        return self.model_dump(exclude=progress) == other.model_dump(exclude=progress)
+
+
+def current_versions() -> dict[str, str]:
+    """Return the versions of everything that a number can depend on."""
+    return {
+        "nlmebma": __version__,
+        "cmdstan": find_cmdstan().version,
+        "python": platform.python_version(),
+        **{library: version(library) for library in _LIBRARIES},
+        "platform": PLATFORM,
+    }

@@ -1,0 +1,84 @@
+"""Turn an analysis into its task list."""
+
+import hashlib
+import logging
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from nlmebma import __version__
+from nlmebma.files import digest, write_files
+from nlmebma.records.records import Records
+from nlmebma.records.study_data import read_study
+from nlmebma.spec.analysis import COPY_NAME, Analysis
+from nlmebma.spec.candidate import Candidate
+from nlmebma.toolchain.install import find_cmdstan
+from nlmebma.workflow.folder import INPUTS, ResultsFolder
+from nlmebma.workflow.manifest import FORMAT_VERSION, Manifest, Task, current_versions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A checked analysis, ready to be written into a results folder."""
+
+    analysis: Analysis
+    manifest: Manifest
+    copies: dict[str, bytes]  # by path in the results folder
+
+
+def make_plan(source: Analysis | str | Path, seed: int | None = None) -> Plan:
+    """Check an analysis and its data. `source` may also be a results folder, to repeat its analysis."""
+    if isinstance(source, Analysis):
+        analysis, name = source, Path(source.source).name
+    elif Path(source).is_dir():
+        earlier = ResultsFolder(source)
+        analysis, name = earlier.analysis(), earlier.manifest().name
+    else:
+        analysis, name = Analysis.from_file(source), Path(source).name
+    if seed is not None:
+        analysis = analysis.with_seed(seed)
+
+    train, external = read_study(analysis)
+    notes = [*analysis.notes, *(note for records in (train, external) if records for note in records.notes)]
+    for note in dict.fromkeys(notes):
+        log.info("%s", note)
+
+    copies = analysis.copies()
+    if isinstance(analysis.train, pd.DataFrame):  # workers will read its copy, so hash what they will see
+        with tempfile.TemporaryDirectory() as folder:
+            write_files(Path(folder), copies)
+            train, _ = read_study(Analysis.from_copies(Path(folder)).with_seed(analysis.seed))
+    copies = {f"{INPUTS}/{path}": content for path, content in copies.items()}
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        name=name if Path(name).suffix else COPY_NAME,
+        seed=analysis.seed,
+        versions=current_versions(),
+        train_hash=_hash_of(train),
+        tasks={model: task_for(each, train, analysis.seed) for model, each in analysis.candidates.items()},
+        inputs={path: hashlib.sha256(content).hexdigest() for path, content in copies.items()},
+    )
+    return Plan(analysis, manifest, copies)
+
+
+def task_for(candidate: Candidate, train: Records | None, analysis_seed: int) -> Task:
+    """Return a candidate's task, which depends neither on its name nor on the other candidates."""
+    seed = int(digest(analysis_seed, candidate.fingerprint), 16) % 2**31
+    key = digest(analysis_seed, candidate.fingerprint, _hash_of(train), __version__, find_cmdstan().version)
+    return Task(key=key, seed=seed, fingerprint=candidate.fingerprint, cost=_cost(candidate))
+
+
+def _hash_of(train: Records | None) -> str:
+    return "" if train is None else train.content_hash
+
+
+def _cost(candidate: Candidate) -> float:
+    """Further compartments and kinked likelihoods often need the slower route; a user's code is slower still."""
+    structure = candidate.structure
+    cost = 1.0 + len(candidate.estimated) * (1 + len(candidate.random) + 2 * len(candidate.iov))
+    cost *= {"linear": structure.compartments**2, "amounts": 20, "direct": 1}[structure.kind]
+    return cost * (5 if "LAG" in structure.parameters or structure.zero_order else 1)

@@ -1,0 +1,93 @@
+"""`run`: the whole job on this machine."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from nlmebma.errors import InputError, NlmebmaError
+from nlmebma.files import describe_os_error
+from nlmebma.messages import messages_shown
+from nlmebma.processes import available_cores
+from nlmebma.spec.analysis import Analysis
+from nlmebma.toolchain.build import build_all
+from nlmebma.workflow.folder import ResultsFolder
+from nlmebma.workflow.manifest import Task
+from nlmebma.workflow.plan import Plan, make_plan
+from nlmebma.workflow.pool import run_tasks
+from nlmebma.workflow.study import Study
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    analysis: Analysis | str | Path, out: str | Path, *, jobs: int | None = None, seed: int | None = None
+) -> Study:
+    """Fit and weigh the candidates, predict and validate any external data, and write the report.
+
+    Run again, it redoes only what has changed or is missing.
+
+    Parameters
+    ----------
+    analysis
+        An analysis file, an `Analysis`, or a results folder whose analysis is to be repeated.
+    out
+        The results folder.
+    jobs
+        The cores to use; by default all that this process was given. It never changes a result.
+    seed
+        Replaces the analysis's seed.
+    """
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise InputError(f"jobs must be a whole number, 1 or more; found {jobs!r}.")
+    folder = ResultsFolder(out)
+    with messages_shown():
+        plan = make_plan(analysis, seed)
+        folder.check_usable(plan.manifest)
+        try:
+            _bring_up_to_date(folder, plan, jobs or available_cores())
+        except OSError as error:
+            raise NlmebmaError(describe_os_error(error)) from error
+    return Study(folder)
+
+
+def prepare(folder: ResultsFolder, plan: Plan, cores: int) -> dict[str, Task]:
+    """Put the inputs in place and compile, then return the tasks that are not done, longest first."""
+    folder.begin(plan.manifest, plan.copies)
+    build_all([candidate.structure for candidate in plan.analysis.candidates.values()], cores)
+    return {
+        model: task for model, task in plan.manifest.distinct_tasks.items() if not folder.has_fit(task.key)
+    }
+
+
+def _bring_up_to_date(folder: ResultsFolder, plan: Plan, cores: int) -> None:
+    if not folder.is_current(plan.manifest):  # asked before locking, since a finished folder may be read-only
+        with folder.lock():
+            if not folder.is_current(plan.manifest):
+                _work(folder, plan, prepare(folder, plan, cores), cores)
+                return
+    log.info("%s is up to date: nothing to redo.", folder.name)
+
+
+def _work(folder: ResultsFolder, plan: Plan, tasks: Mapping[str, Task], cores: int) -> None:
+    total = len(plan.manifest.distinct_tasks)
+    reused = f"; {total - len(tasks)} already fitted" if len(tasks) < total else ""
+    log.info("Candidates to fit: %d%s. Cores: %d.", len(tasks), reused, cores)
+    failure = None
+    try:
+        run_tasks(folder, tasks, cores)
+    except NlmebmaError as error:
+        failure = error
+    finish(folder, failure)
+
+
+def finish(folder: ResultsFolder, failure: NlmebmaError | None) -> None:
+    """Write the results; or, after a failure, only the finished candidates' draws, and then raise it."""
+    from nlmebma.workflow.outputs import publish_posteriors, publish_results  # slow, and often not needed
+
+    try:
+        publish_posteriors(folder)
+    finally:
+        if failure:
+            raise failure
+    study = Study(folder)
+    publish_results(folder, study.analysis, study.ensemble, study.external)

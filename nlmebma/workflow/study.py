@@ -1,0 +1,137 @@
+"""A finished analysis, opened from its results folder."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from nlmebma.averaging.ensemble import Ensemble, combine
+from nlmebma.errors import InputError, UntrustworthyError
+from nlmebma.records.read import read_records
+from nlmebma.records.records import Records
+from nlmebma.records.study_data import read_study
+from nlmebma.workflow.attempts import read_attempt
+from nlmebma.workflow.fit_files import posterior_tree
+from nlmebma.workflow.folder import REPORT, ResultsFolder
+from nlmebma.workflow.summary import summary_html, summary_text
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from nlmebma.assessment.validate import Validation
+    from nlmebma.prediction.dose import DoseTable
+    from nlmebma.prediction.exposure import Exposure
+    from nlmebma.prediction.predict import Prediction
+
+Data = str | Path | pd.DataFrame | Records
+
+
+def load(folder: str | Path) -> Study:
+    """Open the results of a finished `run` or `submit`. The folder may have been moved, or be read-only."""
+    results = ResultsFolder(folder)
+    manifest = results.manifest()
+    if not manifest.complete:
+        attempts = [read_attempt(results.attempt_path(task.key)) for task in manifest.tasks.values()]
+        refused = any(each and each.exit_status == UntrustworthyError.exit_status for each in attempts)
+        raise (UntrustworthyError if refused else InputError)(
+            f"{folder} has no weights, because its last run has not finished, or failed. "
+            f"`nlmebma status {folder}` says why; run or submit the analysis again to finish it."
+        )
+    return Study(results)
+
+
+class Study:
+    """Fitted candidates and their weights. Nothing here refits.
+
+    Attributes
+    ----------
+    analysis, manifest
+        What was asked for, and the versions, seeds and hashes behind the results.
+    train, external
+        The records as they were understood, or None.
+    ensemble
+        The candidates with their fits and weights, as the plotting functions take them.
+    """
+
+    def __init__(self, folder: ResultsFolder) -> None:
+        self._folder = folder
+        self.manifest = folder.manifest()
+        self.analysis = folder.analysis()
+        self.train, self.external = read_study(self.analysis)
+
+    @property
+    def path(self) -> Path:
+        """The results folder."""
+        return self._folder.path
+
+    @cached_property
+    def ensemble(self) -> Ensemble:
+        fits = {model: self._folder.fit(model, task.key) for model, task in self.manifest.tasks.items()}
+        return combine(self.analysis.candidates, fits, self.train, self.analysis.seed)
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """weights.csv, indexed by model."""
+        return self.ensemble.weights.copy()
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """parameters.csv: the posterior of each candidate's population parameters."""
+        return self.tables["parameters"].copy()
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The weights, parameters, sensitivity results and inclusion probabilities, by file name less .csv."""
+        from nlmebma.averaging.tables import result_tables
+
+        return result_tables(self.ensemble)
+
+    def posterior(self, model: str) -> xr.DataTree:
+        """Return a candidate's draws of its population parameters, for ArviZ."""
+        if model not in self.ensemble.fits:
+            raise InputError(f"There is no candidate {model!r}. Choose from {', '.join(self.ensemble.fits)}.")
+        return posterior_tree(self.ensemble.fits[model])
+
+    def read(self, data: Data) -> Records:
+        """Read a file or a DataFrame that has the layout of the analysis's [data] table."""
+        return data if isinstance(data, Records) else read_records(data, self.analysis.data)
+
+    def predict(self, data: Data, **options: Any) -> Prediction:
+        """Predict each EVID 0 and 2 row. The options are those of `nlmebma.prediction.predict.predict`."""
+        from nlmebma.prediction.predict import predict
+
+        return predict(self.ensemble, self.read(data), **options)
+
+    def exposure(self, data: Data, start: float, end: float, **options: Any) -> Exposure:
+        """Give AUC, peak and trough over a window. See `nlmebma.prediction.exposure.exposure`."""
+        from nlmebma.prediction.exposure import exposure
+
+        return exposure(self.ensemble, self.read(data), start, end, **options)
+
+    def dose(self, data: Data, **options: Any) -> DoseTable:
+        """Try regimens against a target. See `nlmebma.prediction.dose.dose`."""
+        from nlmebma.prediction.dose import dose
+
+        return dose(self.ensemble, self.read(data), **options)
+
+    def validate(self, data: Data, **options: Any) -> Validation:
+        """Score predictions against the data's observations. See `nlmebma.assessment.validate.validate`."""
+        from nlmebma.assessment.validate import validate
+
+        return validate(self.ensemble, self.read(data), **options)
+
+    def report(self) -> Path:
+        """Write report.html and the plots again, and return the page's path."""
+        from nlmebma.workflow.outputs import publish_report
+
+        publish_report(self._folder, self.manifest, self.analysis, self.ensemble, self.external)
+        return self.path / REPORT
+
+    def __repr__(self) -> str:
+        return summary_text(self.ensemble, self._folder)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.ensemble, self._folder, self.parameters)
