@@ -1,0 +1,112 @@
+"""What can be said about an analysis without fitting it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlmebma.arrays import Floats, Ints
+from nlmebma.inference.space import Space
+from nlmebma.model.model import Model
+from nlmebma.records.place import counted
+from nlmebma.records.records import Records
+from nlmebma.records.study_data import read_study
+from nlmebma.spec.analysis import Analysis
+from nlmebma.spec.candidate import Candidate
+
+_DRAWS = 400
+#: Subjects are taken evenly from the file until they have about this many records.
+_MOST_RECORDS = 2000
+_RANGE = (0.01, 0.5, 0.99)
+#: Wide priors cover almost anything, so this large a gap from their median also counts as disagreement.
+_LARGEST_RATIO = 30
+
+
+@dataclass(frozen=True)
+class PriorCheck:
+    """A typical subject's highest sample, beside the same figure predicted from a candidate's priors."""
+
+    observed: float
+    low: float  # the central 98% of the simulations; NaN when none could be evaluated
+    median: float
+    high: float
+
+    @property
+    def ratio(self) -> float:
+        """The priors' median over the data's figure; NaN unless both are positive."""
+        return self.median / self.observed if self.median > 0 and self.observed > 0 else np.nan
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the priors predict values of the data's size."""
+        far = self.ratio > _LARGEST_RATIO or self.ratio < 1 / _LARGEST_RATIO
+        return self.low <= self.observed <= self.high and not far
+
+
+def prior_check(candidate: Candidate, records: Records, seed: int) -> PriorCheck:
+    """Simulate the records' design from the candidate's priors, with residual error."""
+    sampled = np.unique(records.events["subject"].to_numpy()[records.is_observation])
+    model = Model(candidate, records.select(sampled[:: -(-len(records.events) // _MOST_RECORDS)]))
+    rng = np.random.default_rng(seed)
+    space = Space(candidate)
+    values = space.values(rng.standard_normal((_DRAWS, space.size)))
+    z = rng.standard_normal((_DRAWS, 1, model.n_subjects, model.n_effects))
+    noise = rng.standard_normal((_DRAWS, 1, len(model.rows)))  # heavy tails would not change the size
+    simulated = model.simulate(values, z, noise).simulated[:, 0, np.isin(model.rows, model.observed)]
+    peaks = _typical_peak(simulated, model.observed_subject)
+    peaks = peaks[np.isfinite(peaks)]
+    observed = _typical_peak(model.records.events["DV"].to_numpy()[model.observed], model.observed_subject)
+    return PriorCheck(float(observed), *(np.quantile(peaks, _RANGE) if len(peaks) else np.full(3, np.nan)))
+
+
+def _typical_peak(samples: Floats, subject: Ints) -> Floats:
+    """Return the median over subjects of each one's highest sample, along the last axis."""
+    starts = np.flatnonzero(np.diff(subject, prepend=-1))
+    return np.median(np.fmax.reduceat(samples, starts, axis=-1), axis=-1)
+
+
+def findings(analysis: Analysis, *, simulate: bool = True) -> Iterator[str]:
+    """Check an analysis against its data, and yield the lines of the account as they become known."""
+    train, external = read_study(analysis)
+    for role, records in (("Training", train), ("External", external)):
+        if records is not None:
+            yield f"{role} data, {records.source}: {records.summary}."
+            yield from (f"  {note}" for note in records.notes)
+    yield f"{counted(len(analysis.candidates), 'candidate')}:"
+    width = max(map(len, analysis.candidates))
+    for name, candidate in analysis.candidates.items():
+        estimated = ", ".join(row.name for row in candidate.estimated) or "nothing"
+        yield f"  {name:<{width}}  prior {candidate.prior_probability:.3f}  estimates {estimated}"
+    yield from analysis.notes
+    records = external if train is None else train  # with no training data, there are no priors to tune
+    if simulate and records is not None and records.is_observation.any():
+        yield from _prior_findings(analysis, records, width)
+    if analysis.starter_priors:
+        yield (
+            f"Starter priors remain on {', '.join(analysis.starter_priors)}. Being sized from the data, "
+            "they cannot reveal a wrong unit. Replace them with your own, and delete `starter = true`."
+        )
+    yield "The analysis is valid."
+
+
+def _prior_findings(analysis: Analysis, records: Records, width: int) -> Iterator[str]:
+    checks = {
+        name: prior_check(candidate, records, analysis.seed)
+        for name, candidate in analysis.candidates.items()
+    }
+    observed = f"{next(iter(checks.values())).observed:.3g} {records.units.concentration or ''}".strip()
+    yield f"A typical subject's highest sample is {observed}. The priors predict (median, central 98%):"
+    for name, check in checks.items():
+        verdict = "agrees" if check.agrees else "DISAGREES"
+        if not check.agrees and check.ratio > 0:
+            verdict += (
+                f": {max(check.ratio, 1 / check.ratio):,.1f} times too {'high' if check.ratio > 1 else 'low'}"
+            )
+        yield f"  {name:<{width}}  {check.median:.3g} ({check.low:.3g} to {check.high:.3g})  {verdict}"
+    if all(check.agrees for check in checks.values()):
+        yield "The priors predict values of the data's size."
+    else:
+        yield (
+            "Warning: the priors do not predict values of the data's size. Check the units of the doses, "
+            "samples and times (`units` under [data] converts them), then the priors and the covariates."
+        )
