@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.special import softmax
-
 from nlmebma.arrays import Floats, Ints
+from nlmebma.prediction.weighing import Weighing
 from nlmebma.stats.components import Draws, Target
 from nlmebma.stats.mixture import Mixture
 
@@ -23,28 +21,34 @@ class CandidateDraws:
     prediction: Floats  # without residual error
     location: Floats  # given a draw, DV (log DV if `lognormal`) is location + scale × noise
     scale: Floats
+    log_density: Floats  # of the row's own DV, censoring included; 0 where there is none
     nu: Floats | None  # the noise is standard t with these degrees of freedom, or standard normal
     lognormal: bool
     mean: Floats  # (rows,) of the target; NaN where it does not exist
     variance: Floats
-    ess: Floats  # (rows,) how many independent draws these are worth
+    why_no_moment: str
     target: Target
+    parameters: Floats | None  # (draws, subjects, the structure's parameters), if asked for
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """Consecutive subjects' predicted rows under every candidate, in the ensemble's order."""
 
+    subjects: Ints
     rows: Ints  # positions in `records.events`, ascending
     candidates: dict[str, CandidateDraws]
-    log_weights: Floats  # (candidates, rows), unnormalised; a subject's samples act on "bma" weights only
-    samples_used: Ints  # (rows,) how many of the subject's samples condition the row
-    unexplained: Ints  # positions in `records.events` of conditioning samples that no candidate can explain
+    weighing: Weighing
 
     @property
     def weights(self) -> Floats:
         """The (candidates, rows) weights of the weighting that was asked for."""
-        return np.asarray(softmax(self.log_weights, axis=0))
+        return self.weighing.weights
+
+    @property
+    def unexplained(self) -> Ints:
+        """Positions in the file's events of conditioning samples that no candidate can explain."""
+        return self.weighing.unexplained
 
     def mixture(self, weights: Floats | None = None) -> Mixture:
         """The average of the candidates, under other `weights` if given."""

@@ -1,6 +1,6 @@
 """A weighted mixture of predictive distributions, summarised from the components themselves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from nlmebma.arrays import Floats, Ints
 from nlmebma.errors import InputError
 from nlmebma.stats.components import Draws, Exact, Target
+from nlmebma.stats.psis import resample
 
 Pieces = list[tuple[float, float]]
 
@@ -133,33 +134,33 @@ class Mixture:
         x, parts = self.density_curve(row)
         density = parts.sum(axis=0)
         ripple = _RIPPLE if any(isinstance(c, Draws) for c in self.components) else 1.0
-        low, high = np.log([density.max() * 1e-30, density.max()])
-        for _ in range(40):
-            level = (low + high) / 2
-            ends = _pieces_above(x, density, np.exp(level), ripple)
-            mass = np.diff(self.cdf(ends.reshape(-1, 1))[:, row].reshape(-1, 2)).sum()
-            low, high = (level, high) if mass >= probability else (low, level)
-        return [(float(a), float(b)) for a, b in _pieces_above(x, density, np.exp(low), ripple)]
+
+        def narrowest(region: Callable[[float], Floats], wide: float, narrow: float) -> tuple[Floats, Floats]:
+            """The regions just above and just below the probability, along a shrinking family."""
+            for _ in range(30):
+                middle = (wide + narrow) / 2
+                cdf = self.cdf(region(middle).reshape(-1, 1))[:, row]
+                wide, narrow = (middle, narrow) if np.diff(cdf)[::2].sum() >= probability else (wide, middle)
+            return region(wide), region(narrow)
+
+        top = density.max()
+        outer, inner = narrowest(lambda t: _pieces_above(x, density, top * np.exp(t), ripple), -70, 0)
+        if outer.shape == inner.shape:  # an end jumps where the density is flat, so slide it
+            outer = narrowest(lambda t: outer + t * (inner - outer), 0, 1)[0]
+        return [(float(a), float(b)) for a, b in outer]
 
     def resample(self, n: int, seed: int | np.random.Generator | None = None) -> Floats:
         """`n` draws, (n,) or (n, rows). Each is one whole draw of one component, across all rows."""
         if self.weights.ndim > 1:
             raise InputError("The weights differ between rows, so no one component can supply a whole draw.")
+        if n < 1:
+            raise InputError(f"The number of draws must be at least 1, not {n}.")
         rng = np.random.default_rng(seed)
-        source = systematic_indices(self.weights, n, rng)
+        source = resample(self.weights, n, rng)
         result = np.empty((n, *self.components[0].shape))
         for index, component in enumerate(self.components):
             result[source == index] = component.sample(int((source == index).sum()), rng)
         return result
-
-
-def systematic_indices(weights: Floats, n: int, rng: np.random.Generator) -> Ints:
-    """`n` shuffled indices, each within one of its expected number of times."""
-    if n < 1:
-        raise InputError(f"The number of draws must be at least 1, not {n}.")
-    total = np.cumsum(weights)
-    counts = np.diff(np.ceil(total / total[-1] * n - rng.random()), prepend=0).astype(np.int64)
-    return rng.permutation(np.repeat(np.arange(len(weights)), counts))
 
 
 def _as_component(component: Any) -> Draws | Exact:

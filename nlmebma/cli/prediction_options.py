@@ -1,0 +1,110 @@
+"""Options that `predict`, `exposure` and `dose` share."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nlmebma.errors import InputError
+
+if TYPE_CHECKING:
+    from nlmebma.prediction.what_if import WhatIf
+
+_MOST_STEPS = 100_000
+_WHAT_IF = "What if"
+
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="The results folder of `nlmebma run`.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Subjects, laid out like the analysis's data.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="CSV", help="The table to write; standard output by default.")
+]
+Weights = Annotated[str, typer.Option(help="bma, stacking, best or prior.")]
+Draws = Annotated[int, typer.Option(help="Draws per candidate and subject.")]
+AsOf = Annotated[float | None, typer.Option(help="With --level individual: use the samples up to this time.")]
+Seed = Annotated[int | None, typer.Option(help="The analysis's seed by default.")]
+Shift = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="P=X",
+        help="Move a random effect's centre on its own scale: CL=-0.36 is 30% lower clearance.",
+        rich_help_panel=_WHAT_IF,
+    ),
+]
+Spread = Annotated[
+    list[str] | None,
+    typer.Option(metavar="P=X", help="Multiply a random effect's SD: CL=0.5.", rich_help_panel=_WHAT_IF),
+]
+Variance = Annotated[
+    list[str] | None,
+    typer.Option(metavar="P=X", help="Fix a random effect's variance: CL=0.09.", rich_help_panel=_WHAT_IF),
+]
+Nu = Annotated[
+    float | None,
+    typer.Option(help="Use Student-t residuals with these degrees of freedom.", rich_help_panel=_WHAT_IF),
+]
+Subjects = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--for", metavar="ID", help="Change only this subject; repeat it for more.", rich_help_panel=_WHAT_IF
+    ),
+]
+
+
+def what_if(
+    shift: list[str] | None,
+    spread: list[str] | None,
+    variance: list[str] | None,
+    nu: float | None,
+    subjects: list[str] | None,
+) -> "WhatIf | None":
+    """The what-if options as one value, if any was given."""
+    from nlmebma.prediction.what_if import WhatIf
+
+    if not (shift or spread or variance or subjects) and nu is None:
+        return None
+    named = (_named("--shift", shift), _named("--spread", spread), _named("--variance", variance))
+    return WhatIf(*named, nu, subjects or ())
+
+
+def _named(option: str, texts: list[str] | None) -> dict[str, float]:
+    pairs = [text.partition("=") for text in texts or ()]
+    named = {name.strip(): number(value, option, "CL=0.5") for name, _, value in pairs}
+    if len(named) < len(pairs):
+        raise InputError(f"{option} names a parameter twice. Give each once.")
+    return named
+
+
+def number(text: str, option: str, example: str) -> float:
+    """One finite number from an option's text."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{option}: expected a number, found {text!r}. Write it as in {option} {example}.")
+    return value
+
+
+def numbers(texts: list[str], option: str, example: str) -> list[float]:
+    """The numbers of lists such as 8,12 and of ranges such as 500:1500:250, which include their end."""
+    values: list[float] = []
+    for item in ",".join(texts).split(","):
+        parts = [number(part, option, example) for part in item.split(":")]
+        if len(parts) == 1:
+            values += parts
+            continue
+        if len(parts) != 3 or parts[2] <= 0 or not 0 <= (parts[1] - parts[0]) / parts[2] <= _MOST_STEPS:
+            raise InputError(
+                f"{option}: a range is FIRST:LAST:STEP, rising in up to {_MOST_STEPS:,} steps, not {item!r}."
+            )
+        first, last, step = parts
+        values += [round(first + i * step, 10) for i in range(int((last - first) / step + 1e-9) + 1)]
+    return values
+
+
+def check_outputs(data: Path, *outputs: Path | None) -> None:
+    """Refuse to write over the data, or to write two outputs to one file."""
+    paths = [path.resolve() for path in (data, *outputs) if path is not None]
+    if len(set(paths)) < len(paths):
+        raise InputError("An output would replace the data file or another output. Give each its own name.")

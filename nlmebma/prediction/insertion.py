@@ -1,0 +1,90 @@
+"""Rows added to records without changing what the records say."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nlmebma.arrays import Floats, Ints
+from nlmebma.errors import InputError
+from nlmebma.prediction.job import Job, on_last_clock
+from nlmebma.records.records import Records
+
+MOST_ADDED_ROWS = 2_000_000
+NOTHING_HAPPENS = {
+    "row": 0,  # no row of the file
+    "EVID": 2,
+    "AMT": 0.0,
+    "RATE": 0.0,
+    "ADDL": 0,
+    "SS": 0,
+    "II": 0.0,
+    "DV": np.nan,
+    "CENS": 0,
+    "LIMIT": np.nan,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Extended:
+    """Records with rows added."""
+
+    records: Records
+    origin: Ints  # for each event, the original one that it is, or takes its covariates from
+    added: Ints  # (subjects, times) positions of the added rows
+
+
+def with_grid(job: Job, times: ArrayLike | None) -> Extended:
+    """The job's records with a row for every subject at each of `times`."""
+    records = job.records
+    if times is None:
+        return Extended(records, np.arange(len(records.events)), np.empty((records.n_subjects, 0), np.int64))
+    grid = np.unique(np.asarray(times, dtype=float))
+    if not (len(grid) and np.isfinite(grid).all()):
+        raise InputError("The grid of times must hold at least one time, and only finite numbers.")
+    if len(grid) * records.n_subjects > MOST_ADDED_ROWS:
+        raise InputError(
+            f"{len(grid):,} times for {records.n_subjects:,} subjects exceed the limit of "
+            f"{MOST_ADDED_ROWS:,} added rows. Use a coarser grid or fewer subjects."
+        )
+    if any(candidate.structure.columns for candidate in job.ensemble.candidates.values()):
+        job.note("On the grid only TIME advances: a structure's other columns are copied from the next row.")
+    job.note_clocks()
+    return with_times(records, grid)
+
+
+def with_times(records: Records, times: Floats) -> Extended:
+    """Give every subject an EVID 2 row at each of some ascending times, after any records at that time.
+
+    A new row lies inside the interval that the next record ends, so it takes that record's covariates
+    and occasion; with no next record before a reset, it keeps those of the last.
+    """
+    time, period = (records.events[name].to_numpy() for name in ("TIME", "period"))
+    ends = records.starts[1:]
+    firsts = ends - np.add.reduceat(on_last_clock(records).astype(np.int64), records.starts[:-1])
+    before = np.array(
+        [a + np.searchsorted(time[a:b], times, "right") for a, b in zip(firsts, ends, strict=True)]
+    )
+    before = np.maximum(before, (firsts + (firsts > records.starts[:-1]))[:, None])
+    following = np.minimum(before, ends[:, None] - 1)
+    preceding = np.maximum(before - 1, firsts[:, None])
+    source = np.where(period[following] == period[preceding], following, preceding)
+    # A restarted clock has no earlier times, so those are held at the restart.
+    earliest = np.where(firsts > records.starts[:-1], time[firsts], -np.inf)
+
+    origin = np.insert(np.arange(len(time)), before.ravel(), source.ravel())
+    added = before + np.arange(before.size).reshape(before.shape)
+    extended = records.take(origin)
+    return Extended(
+        overwritten(extended, added, **NOTHING_HAPPENS, TIME=np.maximum(times, earliest[:, None])),
+        origin,
+        added,
+    )
+
+
+def overwritten(records: Records, positions: Ints, **columns: object) -> Records:
+    """Return the records with new values in some columns of some events."""
+    changed = {name: records.events[name].to_numpy(copy=True) for name in columns}
+    for name, value in columns.items():
+        changed[name][positions] = value
+    return replace(records, events=records.events.assign(**changed))

@@ -1,0 +1,107 @@
+"""One candidate's population draws, and the random numbers that turn them into subjects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from nlmebma.arrays import Floats, Ints
+from nlmebma.errors import UntrustworthyError
+from nlmebma.files import digest
+from nlmebma.inference.results import Posterior
+from nlmebma.model.model import Model
+from nlmebma.spec.candidate import Candidate
+
+#: A method of `Model`: (S, P) values and (S, K, N, d) effects give arrays that begin (S, K).
+Evaluation = Callable[[Floats, Floats], tuple[Floats, ...]]
+
+_CELLS_PER_CALL = 4000  # points × rows that a fixed candidate hands to Stan at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """A candidate with its (draws, parameters) table of values, after any what-if."""
+
+    candidate: Candidate
+    values: Floats
+    posterior: Posterior
+    key: str  # of the seed and the candidate as fitted, so a what-if shares its random numbers
+
+    def generator(self, subject: str, *purpose: str | int) -> np.random.Generator:
+        """Random numbers that depend on nothing but the candidate, the subject's ID and their purpose."""
+        return generator(self.key, subject, *purpose)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether there is no population uncertainty."""
+        return len(self.values) == 1
+
+    @cached_property
+    def ess(self) -> float:
+        """How many independent draws the population draws are worth."""
+        return np.inf if self.is_fixed else float(self.posterior.diagnostics["ess_bulk"].min())
+
+    @cached_property
+    def nu(self) -> Floats | None:
+        """Each population draw's degrees of freedom, under Student-t tails."""
+        if self.candidate.tails == "normal":
+            return None
+        return self.values[:, self.candidate.parameter_names.index("nu")]
+
+    @cached_property
+    def scores(self) -> Floats:
+        """The population draws as uncorrelated, roughly standard normal coordinates."""
+        varying = self.values[:, np.ptp(self.values, axis=0) > 0]
+        scores = ndtri((varying.argsort(axis=0, kind="stable").argsort(axis=0) + 0.5) / len(varying))
+        axes, sizes, _ = np.linalg.svd(scores, full_matrices=False)
+        return np.asarray(axes[:, sizes > 1e-6] * np.sqrt(len(scores)))
+
+    def evaluate(self, evaluation: Evaluation, index: Ints, z: Floats, rows: int) -> list[Floats]:
+        """Evaluate n subjects' worth of (n, N, d) effects, each under its own population draw.
+
+        `rows` is the rough width of the results, which begin with an axis of length n.
+        """
+        n = len(z)
+        if not self.is_fixed:
+            return [result[:, 0] for result in evaluation(self.values[index], z[:, None])]
+        points = min(max(_CELLS_PER_CALL // max(rows, 1), 1), 500)
+        tables = -(-n // points)
+        padded = z[np.arange(tables * points) % n].reshape(tables, points, *z.shape[1:])
+        results = evaluation(np.repeat(self.values, tables, axis=0), padded)
+        return [result.reshape(tables * points, *result.shape[2:])[:n] for result in results]
+
+
+def generator(*key: str | int) -> np.random.Generator:
+    """Random numbers that depend on nothing but `key`."""
+    return np.random.Generator(np.random.SFC64(int(digest(*key), 16)))
+
+
+def refuse_failures(model: Model, positions: Ints) -> None:
+    """Refuse the events at which some draws could not be evaluated, if there are any."""
+    if len(positions):
+        event = model.records.events.iloc[positions[0]]
+        row = f", row {event['row']}" if event["row"] else ""
+        raise UntrustworthyError(
+            f"{model.records.source}{row} (ID {event['ID']}, TIME {event['TIME']:g}): model "
+            f"{model.candidate.name} gives no number for some simulated subjects, and leaving them out would "
+            "bias the rest. Check the subject's covariates and doses, and that the structure works for "
+            "extreme parameter values."
+        )
+
+
+def spread_over(stored: int, n: int) -> Ints:
+    """`n` indices that use stored draws evenly."""
+    return np.arange(n) * stored // n
+
+
+def stratified_normal(n: int, d: int, rng: np.random.Generator) -> Floats:
+    """(n, d) standard normal points with one in each of every coordinate's n strata.
+
+    A column does not depend on how many follow it.
+    """
+    shares = np.empty((d, n))
+    for column in shares:
+        column[:] = (rng.permutation(n) + rng.uniform(1e-12, 1 - 1e-9, n)) / n
+    return np.asarray(ndtri(shares).T)

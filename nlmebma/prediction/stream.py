@@ -1,0 +1,169 @@
+"""Every candidate's draws of the predicted rows, a few subjects at a time, so that memory stays flat."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from nlmebma.arrays import Floats, Ints
+from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.model.model import Model
+from nlmebma.prediction.blocks import Block, CandidateDraws
+from nlmebma.prediction.effects import Support, choose_draws, conditioner, draw_effects, new_effects
+from nlmebma.prediction.job import Job
+from nlmebma.prediction.means import population_means
+from nlmebma.prediction.population import Population, refuse_failures, spread_over
+from nlmebma.prediction.residuals import with_residuals
+from nlmebma.prediction.weighing import weigh
+from nlmebma.records.records import Records
+from nlmebma.stats.components import Target
+
+
+class _Simulation(NamedTuple):
+    """One candidate's draws of a group's rows, before residual error."""
+
+    parts: list[Floats]  # prediction, location, scale and log density, each (draws, rows)
+    population_draw: Ints  # (draws, 1) or (draws, rows)
+    supports: list[Support]  # one for all rows, or one for each
+    surprise: Floats
+    parameters: Floats | None = None
+
+
+def stream_draws(
+    ensemble: Ensemble,
+    records: Records,
+    *,
+    level: str = "new",
+    residual: bool = True,
+    weights: str = "bma",
+    draws: int = 4000,
+) -> Iterator[Block]:
+    """Yield the draws of the EVID 0 and 2 rows in file order, with all that scoring them needs."""
+    return blocks(Job(ensemble, records, level, weights, draws), records, residual=residual, scoring=True)
+
+
+def blocks(
+    job: Job, records: Records, *, residual: bool, scoring: bool = False, parameters: bool = False
+) -> Iterator[Block]:
+    """Predict `records`: the job's, perhaps with rows added. Only what is asked for is kept."""
+    residual = residual and job.level != "mean"
+    predicted = records.events["EVID"].isin((0, 2)).to_numpy()
+    widths = np.add.reduceat(predicted.astype(np.int64), records.starts[:-1])
+    training_data = {name: fit.data_hash for name, fit in job.ensemble.fits.items()}
+    for subjects in job.groups(widths):
+        first, last = records.starts[[subjects[0], subjects[-1] + 1]]
+        rows = first + np.flatnonzero(predicted[first:last])
+        if len(rows) == 0:
+            continue
+        group = records.select(subjects)
+        quantity = f"{job.level} subject, {'with' if residual else 'without'} residual error"
+        candidates, supports, surprises = {}, [], []
+        for name, population in job.populations(subjects).items():
+            model = Model(population.candidate, group)
+            simulation = _simulate(job, population, subjects, model, parameters)
+            target = Target(quantity, tuple(rows), "DV", training_data[name])
+            draws = _finished(population, model, simulation, residual, target)
+            candidates[name] = draws if scoring else _without_scoring(draws)
+            supports.append(simulation.supports)
+            surprises.append(simulation.surprise)
+        yield Block(subjects, rows, candidates, weigh(job, subjects, supports, surprises, len(rows)))
+
+
+def _simulate(
+    job: Job, population: Population, subjects: Ints, model: Model, parameters: bool
+) -> _Simulation:
+    if job.level == "mean":
+        return _mean(job, population, model)
+    if job.level == "forecast" and job.samples_used[subjects[0]]:
+        return _forecast(job, population, subjects, model)
+    effects = draw_effects(job, population, subjects, model)
+    own = None
+    if parameters:
+        [own] = population.evaluate(
+            lambda *given: (model.subject_parameters(*given),), effects.index, effects.z, model.n_subjects
+        )
+    parts = _rows(population, model, effects.index, effects.z)
+    return _Simulation(parts, effects.index[:, None], [effects.support], effects.surprise, own)
+
+
+def _rows(population: Population, model: Model, index: Ints, z: Floats) -> list[Floats]:
+    def evaluation(values: Floats, effects: Floats) -> tuple[Floats, ...]:
+        rows = model.simulate(values, effects)
+        return rows.prediction, rows.location, rows.scale, rows.log_density
+
+    return population.evaluate(evaluation, index, z, len(model.rows))
+
+
+def _mean(job: Job, population: Population, model: Model) -> _Simulation:
+    means, supports = population_means(
+        job, population, model, lambda *given: model.simulate(*given).prediction
+    )
+    index = spread_over(len(population.values), job.draws)[:, None]
+    nothing = np.zeros_like(means)
+    return _Simulation([means, means, nothing, nothing], index, supports, np.empty(0))
+
+
+def _forecast(job: Job, population: Population, subjects: Ints, model: Model) -> _Simulation:
+    """Each row given the samples that are strictly earlier, by period and then time."""
+    conditioning = conditioner(job, population, subjects, model)
+    earlier = np.searchsorted(
+        _instants(conditioning.model.records, conditioning.samples), _instants(model.records, model.rows)
+    )
+    unseen = new_effects(job, population, model)
+    parts = _rows(population, model, unseen.index, unseen.z)
+    index = np.repeat(unseen.index[:, None], len(earlier), axis=1)
+    supports, surprise = {0: unseen.support}, np.zeros(len(conditioning.samples))
+    done = 0
+    for pool, stages in groupby(conditioning.stages(job.draws), key=lambda stage: stage.pool):
+        chosen = {}
+        for stage in stages:
+            surprise[done : stage.samples], done = stage.surprise, stage.samples
+            if stage.samples in earlier:
+                chosen[stage.samples], supports[stage.samples] = choose_draws(job, population, model, stage)
+        if not chosen:
+            continue
+        used, places = np.unique(np.concatenate(list(chosen.values())), return_inverse=True)
+        simulated = _rows(population, model, pool.index[used], pool.z[used, None])
+        for (samples, picks), place in zip(chosen.items(), np.split(places, len(chosen)), strict=True):
+            columns = slice(*np.searchsorted(earlier, [samples, samples + 1]))
+            index[:, columns] = pool.index[picks, None]
+            for part, source in zip(parts, simulated, strict=True):
+                part[:, columns] = source[place, columns]
+    return _Simulation(parts, index, [supports[samples] for samples in earlier], surprise)
+
+
+def _instants(records: Records, positions: Ints) -> np.ndarray:
+    """Complex numbers sort by their real part first, so these sort by period and then time."""
+    period, time = (records.events[name].to_numpy()[positions] for name in ("period", "TIME"))
+    return np.asarray(period + 1j * time)
+
+
+def _finished(
+    population: Population, model: Model, simulation: _Simulation, residual: bool, target: Target
+) -> CandidateDraws:
+    prediction, location, scale, log_density = simulation.parts
+    lognormal = population.candidate.error == "lognormal"
+    nu = (
+        None
+        if population.nu is None
+        else np.broadcast_to(population.nu[simulation.population_draw], scale.shape)
+    )
+    failed = np.isnan(location if residual else prediction).any(axis=0) | np.isinf(prediction).any(axis=0)
+    refuse_failures(model, model.rows[failed])
+    if residual:
+        simulated, mean, variance, missing = with_residuals(population, model, location, scale, nu)
+    else:
+        constant = (prediction[0] == prediction[-1]).all() and (prediction == prediction[0]).all()
+        sample = prediction[:1] if constant else prediction  # so that rounding gives no spread
+        simulated, mean, variance, missing = prediction, sample.mean(axis=0), sample.var(axis=0), ""
+    return CandidateDraws(
+        simulated, prediction, location, scale, log_density, nu, lognormal, mean, variance, missing, target,
+        simulation.parameters,
+    )  # fmt: skip
+
+
+def _without_scoring(draws: CandidateDraws) -> CandidateDraws:
+    none = np.empty((0, 0))
+    return replace(draws, prediction=none, location=none, scale=none, log_density=none, nu=None)
