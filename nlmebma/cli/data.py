@@ -33,6 +33,12 @@ def data(
         log.info("keep is not applied, because this is not the analysis's train file.")
     records = read_records(file, settings, training=training)
     table = records.as_table()
+    whole = [
+        name
+        for name, column in table.items()
+        if column.dtype == float and (column.dropna() % 1 == 0).all() and not (column.abs() > 2**53).any()
+    ]
+    table = table.astype(dict.fromkeys(whole, "Int64"))
     if rows:
         table.insert(0, "row", records.events["row"], allow_duplicates=True)
     write_csv(table, sys.stdout)

@@ -1,25 +1,24 @@
 """From cells to values: missing codes, decimal marks and numbers."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Ints
 from nlmebma.records.files import cell_text
+from nlmebma.records.grid import NUMBER
 from nlmebma.records.place import Place, label
 from nlmebma.spec.data_settings import DataSettings
 
 _MISSING = frozenset(("", ".", "NA", "N/A", "#N/A", "NAN", "NULL", "<NA>"))
 _MISSING_CODES = (-99, -999, -9999)
 _TRUTH = {"TRUE": 1.0, "FALSE": 0.0}
-_NUMBER = {
-    mark: re.compile(rf"[+-]?(?:\d+[{mark}]?\d*|[{mark}]\d+)(?:[eEdD][+-]?\d+)?", re.ASCII) for mark in ".,"
-}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,500 or 1.500: a fraction, or thousands?
 _AS_PYTHON = str.maketrans(",dD", ".ee")
+_WHOLE = re.compile(r"\d{1,15}\.0*|\d\.\d+[eE]\+\d\d")
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,27 @@ class _Text:
         texts = [cell if type(cell) is str else cell_text(cell) for cell in distinct]
         return cls([text.strip().replace("−", "-") for text in texts] + [""], codes)
 
+    @cached_property
+    def proven_marks(self) -> set[str]:
+        """The decimal marks that its numbers show beyond doubt."""
+        return {
+            mark
+            for mark in ".,"
+            if any(
+                mark in cell and NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
+                for cell in self.distinct
+            )
+        }
+
 
 def identifiers(cells: pd.Series) -> pd.Series:
     """Return IDs as the file spells them, so that 01 and 1, or 1.1 and 1.10, stay apart."""
     codes, distinct = pd.factorize(cells)
-    texts = np.array([label(cell).strip() for cell in distinct] + [""], dtype=object)
-    texts[(texts == "") | (texts == ".")] = None
-    return pd.Series(texts[codes], index=cells.index, dtype=object)
+    texts = [label(cell).strip() for cell in distinct]
+    if all(_WHOLE.fullmatch(text) and float(text).is_integer() for text in texts):  # 1.0 or 1.0000E+00
+        texts = [label(float(text)) for text in texts]
+    names = np.array([None if text in ("", ".") else text for text in [*texts, ""]], dtype=object)
+    return pd.Series(names[codes], index=cells.index, dtype=object)
 
 
 def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place: Place) -> pd.DataFrame:
@@ -49,14 +62,27 @@ def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place
     texts = {
         name: _Text.of(column) for name, column in cells.items() if not pd.api.types.is_numeric_dtype(column)
     }
-    mark = settings.decimal or _decimal_mark(texts, cells.index, separator, place)
+    in_file = set().union(*(text.proven_marks for text in texts.values()))
     codes = {label(code).strip() for code in settings.missing}
-    numeric_codes = [float(code) for code in codes if _NUMBER["."].fullmatch(code)]
+    numeric_codes = [float(code.translate(_AS_PYTHON)) for code in codes if NUMBER.fullmatch(code)]
     missing = _MISSING | {code.upper() for code in codes}
     columns = {}
     for name, column in cells.items():
-        if name in texts:
-            values = _parse(texts[name].distinct, mark, missing)[texts[name].codes]
+        if text := texts.get(name):
+            marks = text.proven_marks or in_file or (set() if separator == ";" else {"."})
+            mark = settings.decimal or (min(marks) if len(marks) == 1 else None)
+            doubtful = [bool(_GROUPED.fullmatch(cell)) and cell[-4] != mark for cell in text.distinct]
+            if any(doubtful) and all(
+                NUMBER.fullmatch(cell) or cell.upper() in missing or cell[0] == "<" for cell in text.distinct
+            ):
+                place.refuse(
+                    pd.Series(np.array(doubtful)[text.codes], index=cells.index),
+                    "{found} may be a fraction or have a thousands separator. "
+                    "Remove any thousands separators; "
+                    'if it is a fraction, give its mark in [data], as decimal = "." or decimal = ",".',
+                    column,
+                )
+            values = _parse(text.distinct, doubtful, mark, missing)[text.codes]
         else:
             values = column.to_numpy(dtype=float, na_value=np.nan)
         if values.dtype == float:
@@ -65,55 +91,23 @@ def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place
     return pd.DataFrame(columns)
 
 
-def _parse(texts: list[str], mark: str, missing: frozenset[str]) -> np.ndarray:
-    is_number = _NUMBER[mark].fullmatch
-    numbers = np.array([float(text.translate(_AS_PYTHON)) if is_number(text) else np.nan for text in texts])
-    words = {
-        position: texts[position]
-        for position in np.flatnonzero(np.isnan(numbers))
-        if texts[position].upper() not in missing
-    }
+def _parse(texts: list[str], doubtful: list[bool], mark: str | None, missing: frozenset[str]) -> np.ndarray:
+    """Convert a column's distinct cells, to text if any of them is a word."""
+    numbers, words = np.full(len(texts), np.nan), {}
+    for position, text in enumerate(texts):
+        if not NUMBER.fullmatch(text):
+            if text.upper() not in missing:
+                words[position] = text.replace(",", ".") if mark == "," and text[0] == "<" else text
+        elif doubtful[position]:
+            words[position] = f"{text} (fraction or thousands?)"  # so that it never passes for a number
+        else:
+            numbers[position] = float(text.translate(_AS_PYTHON))
     if all(word.upper() in _TRUTH for word in words.values()):
         numbers[list(words)] = [_TRUTH[word.upper()] for word in words.values()]
         return numbers
-    mixed = np.full(len(texts), None, dtype=object)
-    for position in np.flatnonzero(~np.isnan(numbers)):
-        mixed[position] = texts[position].replace(",", ".")
-    for position, word in words.items():
-        if _NUMBER["."].fullmatch(word):  # among decimal commas it must not pass for a number later
-            word += " (with a point)"
-        mixed[position] = word.replace(mark, ".") if word.startswith(("<", ">")) else word
+    mixed = np.array([None if np.isnan(number) else label(number) for number in numbers], dtype=object)
+    mixed[list(words)] = list(words.values())
     return mixed
-
-
-def _decimal_mark(texts: dict[str, _Text], rows: pd.Index, separator: str, place: Place) -> str:
-    """Return the mark that the file's own numbers prove, refusing when 1.500 could mean two things."""
-
-    def cells(mark: str) -> Iterable[tuple[str, str]]:
-        is_number = _NUMBER[mark].fullmatch
-        return (
-            (name, cell)
-            for name, text in texts.items()
-            for cell in text.distinct
-            if mark in cell and is_number(cell)
-        )
-
-    if not any(cells(",")) and separator != ";":
-        return "."
-    proofs = {mark: sum(not _GROUPED.fullmatch(cell) for _, cell in cells(mark)) for mark in ".,"}
-    if any(proofs.values()):
-        return max(proofs, key=lambda mark: proofs[mark])
-    for name, cell in (*cells(","), *cells(".")):
-        found = pd.Series(
-            np.array(texts[name].distinct, dtype=object)[texts[name].codes], index=rows, name=name
-        )
-        place.refuse(
-            found == cell,
-            "{found} may be a fraction or have a thousands separator. Give the decimal mark in [data], as "
-            'decimal = "." or decimal = ",", and remove any thousands separators.',
-            found,
-        )
-    return "."
 
 
 def refuse_missing_codes(values: pd.Series, place: Place) -> None:

@@ -10,6 +10,7 @@ from nlmebma.records.records import Records
 from nlmebma.records.scoring import check_scorable
 from nlmebma.spec.candidate import DOSING_PARAMETERS, Candidate, Effect
 from nlmebma.spec.expressions import columns_of, find_column
+from nlmebma.spec.names import SWITCHES
 
 
 def check_fit(candidate: Candidate, records: Records) -> None:
@@ -92,8 +93,9 @@ def _check_doses(candidate: Candidate, records: Records, place: Place) -> None:
                 place.refuse(
                     records.by_row(own & (rate == code)),
                     f"RATE {code} asks for a modelled {meaning}, {name}, "
-                    f"which model {candidate.name} does not "
-                    f"have. Give {name} under [parameters] and switch it on, or put the actual rate in RATE.",
+                    f"which model {candidate.name} does not have. "
+                    f"Give the model {SWITCHES[name]} = true and {name} under [parameters], "
+                    "or put the actual rate in RATE.",
                 )
         if records.timed_infusions and fraction in structure.parameters:
             place.refuse(
@@ -146,7 +148,7 @@ def _check_levels(
 
 
 def _check_words(effect: Effect, records: Records, train: Records, place: Place) -> None:
-    """Refuse new spellings in a text column, which a comparison such as SEX == 'male' would take for false."""
+    """Refuse new spellings in a text column, which SEX == 'male' would take for false."""
     for name in columns_of(effect.covariate):
         ours, theirs = (find_column(name, each.covariates.columns) for each in (records, train))
         if ours and theirs and not train.is_numeric(theirs):

@@ -20,33 +20,27 @@ _DATE = (
 _STAMP = re.compile(rf"(?:(?P<date>{_DATE})(?:[T :]+|$))?(?:{_CLOCK}{_ZONE})?", re.IGNORECASE | re.ASCII)
 
 
-def elapsed(table: pd.DataFrame, subject: pd.Series, settings: DataSettings, place: Place) -> pd.Series:
-    """Return TIME as numbers if it holds dates or clock times, and unchanged otherwise."""
+def with_elapsed_time(
+    table: pd.DataFrame, subject: pd.Series, settings: DataSettings, place: Place
+) -> pd.DataFrame:
+    """Return the table with TIME as numbers, if it holds dates or clock times."""
     time = table["TIME"]
-    column = next(
-        (name for name in ("DATE", *table.columns) if name in table and _DATE_COLUMN.fullmatch(name)), None
-    )
-    is_clock = time.dtype == object and 2 * sum(
-        map(_is_stamp, (cells := time.dropna().unique())[:100])
-    ) > len(cells[:100])
-    if is_clock:
+    column = "DATE" if "DATE" in table else next(filter(_DATE_COLUMN.fullmatch, table.columns), None)
+    some = time.dropna().iloc[:100]
+    if 2 * sum(bool(_STAMP.fullmatch(cell)) for cell in some if isinstance(cell, str)) > len(some):
         dates, hours = _split_stamps(time, place)
-    elif "DATE" in map(str.upper, settings.columns):
-        dates, hours = pd.Series(None, index=time.index, name="TIME"), place.numbers(time)
+    elif column and "DATE" in map(str.upper, settings.columns):
+        dates, hours = table[column], place.numbers(time)
     else:
-        if (
-            column
-            and time.dtype == float
-            and time.max() <= 24
-            and table[column].groupby(subject).nunique().max() > 1
-        ):
+        within_a_day = column and time.dtype == float and time.max() <= 24
+        if within_a_day and _may_be_clock(table[column], time, subject):
             raise place.error(
                 f"TIME may be the hour of the day in {column}. In [data], "
                 f'set columns = {{ DATE = "{column}" }} '
                 f'if it is, or drop = ["{column}"] if TIME is the time elapsed.'
             )
-        return time
-    order = settings.date_order
+        return table
+    order: str | None = settings.date_order
     if column and dates.isna().all():
         dates = table[column]
         order = order or _NONMEM_ORDERS.get(column[3])
@@ -54,15 +48,16 @@ def elapsed(table: pd.DataFrame, subject: pd.Series, settings: DataSettings, pla
         place.refuse(dates.isna() & hours.notna(), "the date is missing. Give one on every row.", dates)
         days = _days(dates, order, place)
         hours = hours + 24 * (days - days.groupby(subject).transform("first"))
+    hours = (hours - hours.groupby(subject).transform("first")).round(10)
     unit = settings.units.time or "hours"
     place.notes.append(f"Dates and clock times read as {unit} since each subject's first record.")
-    return ((hours - hours.groupby(subject).transform("first")).round(10) / settings.units.hours).rename(
-        "TIME"
-    )
+    return table.assign(TIME=hours / settings.units.hours).drop(columns=column or [])
 
 
-def _is_stamp(cell: object) -> bool:
-    return bool(_STAMP.fullmatch(str(cell)))
+def _may_be_clock(dates: pd.Series, time: pd.Series, subject: pd.Series) -> bool:
+    """Whether a subject spans several dates with a TIME that starts after 0, as elapsed time seldom does."""
+    changes = dates.groupby(subject).nunique() > 1
+    return bool((changes & (time.groupby(subject).first() > 0)).any())
 
 
 def _split_stamps(time: pd.Series, place: Place) -> tuple[pd.Series, pd.Series]:

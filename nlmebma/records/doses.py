@@ -47,6 +47,11 @@ def read_doses(values: pd.DataFrame, route: str | None, place: Place) -> pd.Data
     place.refuse(
         ~dose & (amount > 0), "EVID 2 and 3 give no dose, but the amount is {found}. Use EVID 1 or 4.", amount
     )
+    unmeasured = values["DV"].isna() if "DV" in values else False
+    place.refuse(
+        stated.isna() & ~dose & unmeasured & ((given["RATE"] != 0) | (given["ADDL"] > 0)),
+        "there is a RATE or ADDL but no amount. Enter it, or mark a row that is no dose with EVID 2.",
+    )
     doses = given[dose].copy()
     _check_repeats(doses, values.columns, place)
     doses["RATE"] = _rates(doses, place)

@@ -55,7 +55,7 @@ def _check_size(rows: int, columns: int, place: Place) -> None:
 
 
 def _from_frame(frame: pd.DataFrame, place: Place) -> pd.DataFrame:
-    _check_size(*frame.shape, place)
+    _check_size(len(frame), len(frame.columns), place)
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)
     return frame.set_axis(pd.RangeIndex(2, len(frame) + 2)).set_axis(map(str, frame.columns), axis="columns")

@@ -15,7 +15,7 @@ from nlmebma.spec.data_settings import DataSettings
 HEADER_ROWS = 200  # how far down the header may be
 
 _KNOWN = {*PER_ROW, "DOSE", *chain(*ALIASES.values())}
-_NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eEdD][+-]?\d+)?\s*")
+NUMBER = re.compile(r"\s*[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eEdD][+-]?\d+)?\s*", re.ASCII)
 
 
 class Header(NamedTuple):
@@ -26,7 +26,7 @@ class Header(NamedTuple):
 
 
 def _is_record(row: list[str]) -> bool:
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
     return numbers >= 2 and not row[0].lstrip().startswith(("#", "C ", "c "))
 
 
@@ -77,7 +77,7 @@ def frame_of(rows: list[list[str]], settings: DataSettings, place: Place) -> pd.
     above = [number for number, row in enumerate(rows[:position], start=1) if "".join(row).strip()]
     for number in above:
         row = rows[number - 1]
-        if score > 1 and len(row) >= len(names) and _NUMBER.fullmatch(row[0]) and _is_record(row):
+        if score > 1 and len(row) >= len(names) and NUMBER.fullmatch(row[0]) and _is_record(row):
             raise place.error("this record is above the header. Move the header to the top.", [number])
     if above:
         place.notes.append(f"{counted(len(above), 'row')} above the table skipped ({rows_text(above)}).")
@@ -105,12 +105,12 @@ def _comments(body: pd.Series, names: list[str], settings: DataSettings, place: 
     others = cells - hashed - lettered
     if names[0].strip().upper() in ("C", "COMMENT") or not lettered:
         return first.isin(hashed | lettered)
-    sentences = pd.Series([not any(map(_NUMBER.fullmatch, row[1:])) for row in body], index=body.index)
+    sentences = pd.Series([not any(map(NUMBER.fullmatch, row[1:])) for row in body], index=body.index)
     comments = first.isin(hashed) | (first.isin(lettered) & sentences)
-    if others and all(map(_NUMBER.fullmatch, others)):
+    if others and all(map(NUMBER.fullmatch, others)):
         comments |= first.isin({cell for cell in lettered if cell[1:2] in ("", " ") or cell[1:] in others})
         place.refuse(
-            first.isin({cell for cell in lettered if _NUMBER.fullmatch(cell[1:])}) & ~comments,
+            first.isin({cell for cell in lettered if NUMBER.fullmatch(cell[1:])}) & ~comments,
             '{found} may be a value or a record commented out. In [data], set comment = "C" to skip '
             'such rows, or comment = "#" to read them.',
             first,

@@ -140,7 +140,7 @@ class Records:
         return bool(pd.to_numeric(cells, errors="coerce").count() == cells.count())
 
     def as_table(self) -> pd.DataFrame:
-        """Return the records in NONMEM's layout, which reads back the same with no [data] keys but `route`."""
+        """Return the records in NONMEM's layout, which reads back given only `route` and `units`."""
         events = self.events
         table = events[["ID", "TIME", "EVID", "AMT", "DV"]].assign(MDV=(~self.is_observation).astype(int))
         covariates = self.covariates.drop(columns=list(set(self.renamed) - {"CMT"}), errors="ignore")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from nlmebma.records.cells import identifiers, values_of
-from nlmebma.records.clock import elapsed
+from nlmebma.records.clock import with_elapsed_time
 from nlmebma.records.columns import dose_sources, is_replaced, sources, tidy_names
 from nlmebma.records.derive import derived, inputs_of, is_computable, per_subject
 from nlmebma.records.files import read_cells
@@ -15,6 +15,8 @@ from nlmebma.records.place import Place, counted, listed
 from nlmebma.spec.data_settings import DataSettings
 from nlmebma.spec.expressions import find_column
 from nlmebma.spec.suggestions import nearest
+
+_SUMMARIES = ("TOTAL", "TOTALS", "GRAND TOTAL", "SUBTOTAL", "SUM", "MEAN", "AVERAGE", "MEDIAN")
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,16 @@ def read_table(
     place.refuse(
         ids.isna(), "the ID is missing. Give it on every row, or start a row that is no record with #."
     )
+    totals = {name for name in ids.unique() if name.upper().rstrip(":") in _SUMMARIES}
+    place.refuse(
+        ids.isin(totals), "this looks like a summary row, not a subject. Delete it, or start it with #."
+    )
     subject = (ids != ids.shift()).cumsum()
     if not training and not {"TIME", "DV", "AMT", "EVID"} & set(values.columns) and subject.is_unique:
         values["TIME"] = 0.0  # a list of subjects and their covariates, for whom doses are to be tried
     elif not is_replaced("TIME", settings):
         _require("TIME", values, place)
-        values["TIME"] = elapsed(values, subject, settings, place)
+        values = with_elapsed_time(values, subject, settings, place)
     outcomes = [chosen["DV"]] if "DV" in chosen else []
     for name, expression in derive.items():
         if not training and not is_computable(expression, values) and (name in SAMPLING or name in values):
