@@ -105,7 +105,7 @@ def dose(
             withheld[name] = chosen
         else:
             best[name] = chosen
-        table["best"] = (table[list(Regimen._fields)] == best.get(name, (np.nan,) * 3)).all(axis=1)
+        table["best"] = (table[list(Regimen._fields)].to_numpy() == best.get(name, (np.nan,) * 3)).all(axis=1)
     table = pd.concat(lines.values(), ignore_index=True)
     job.note_rests_on_priors(table["ID"][table["rests_on_priors"]].unique())
     return DoseTable(table, str(goal), best, withheld, tuple(job.notes))
