@@ -123,7 +123,7 @@ def bridge_sampling(
         target = log_density(points) if vectorised else [log_density(point) for point in points]
         scores = solve_triangular(cholesky, (free - mean).T, lower=True)
         log_scale = np.log(np.diag(cholesky)).sum() + size / 2 * np.log(2 * np.pi)
-        return np.reshape(target, len(free)) + log_jacobian + (scores**2).sum(axis=0) / 2 + log_scale
+        return np.asarray(target).reshape(len(free)) + log_jacobian + (scores**2).sum(axis=0) / 2 + log_scale
 
     at_posterior = log_ratios(held).reshape(second.shape[:2])
     # A spawned stream cannot repeat the one that made the draws, if the caller seeded both alike.

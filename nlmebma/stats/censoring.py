@@ -24,7 +24,7 @@ class Observed:
         Files state a limit on censored rows only, so a measured row takes the nearest limit in the
         file that it clears.
         """
-        cens = np.zeros(len(dv)) if cens is None else cens
+        cens = np.zeros(len(dv), dtype=int) if cens is None else cens
         far = np.full(len(dv), np.nan) if limit is None else limit
         below, above = cens == 1, cens == -1
         floors = np.append(-np.inf, np.unique(dv[below]))

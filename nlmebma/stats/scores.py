@@ -37,7 +37,7 @@ def crps(components: Sequence[Floats], weights: Floats, observed: Observed) -> F
 
     Prediction and observation are both held at the assay's limits, which keeps the score proper.
     """
-    present = np.flatnonzero(weights.max(axis=1) > 1e-15)
+    present = np.flatnonzero(weights.max(axis=1) > 1e-15).tolist()
     size = len(components[0])
     pooled = np.hstack([(observed.as_measured(components[k]) - observed.value).T for k in present]).copy()
     if len(present) == 1:
@@ -63,4 +63,4 @@ def is_multimodal(quantiles: Floats) -> Flags:
     """
     gaps = np.diff(quantiles, axis=0)
     left, right = np.minimum.accumulate(gaps), np.minimum.accumulate(gaps[::-1])[::-1]
-    return (gaps > _DIP * np.maximum(left, right)).any(axis=0)
+    return np.asarray((gaps > _DIP * np.maximum(left, right)).any(axis=0))

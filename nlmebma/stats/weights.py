@@ -1,7 +1,7 @@
 """Model weights: posterior probabilities from evidence, and stacking from held-out densities."""
 
 from collections.abc import Mapping
-from typing import overload
+from typing import TypeAlias, overload
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp, ndtri, softmax
 from nlmebma.arrays import Floats
 from nlmebma.errors import InputError, UntrustworthyError
 
-ByModel = Mapping[str, float] | pd.Series
+ByModel: TypeAlias = Mapping[str, float] | pd.Series
 
 
 @overload

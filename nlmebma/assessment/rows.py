@@ -1,0 +1,146 @@
+"""Each predicted row's scores, under every candidate and every way of mixing them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.arrays import Floats
+from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.prediction.blocks import Block
+from nlmebma.prediction.population import generator
+from nlmebma.prediction.stream import stream_draws
+from nlmebma.records.records import Records
+from nlmebma.stats import scores
+from nlmebma.stats.censoring import Observed
+from nlmebma.stats.components import Draws
+from nlmebma.stats.mixture import Mixture
+from nlmebma.stats.npde import normal_scores, npde
+from nlmebma.stats.psis import resample
+
+MIXTURES = ("average", "stacking", "best")
+QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
+_SCORES = ("pit", "npde", "log_score", "log_score_mcse", "crps", "error")
+_DRAWS_TO_SEE_MODES = 900
+
+Columns = dict[str, np.ndarray]
+
+
+def observed_in(records: Records) -> Observed:
+    """What is known of each event's DV."""
+    return Observed.of(*(records.events[name].to_numpy() for name in ("DV", "CENS", "LIMIT")))
+
+
+def score_rows(ensemble: Ensemble, records: Records, level: str, draws: int) -> pd.DataFrame:
+    """A line per model and predicted row, indexed by position in `records.events`.
+
+    The models are the three `MIXTURES`, then the candidates. Rows with no DV have no scores.
+    """
+    scorer = _Scorer(ensemble, records, level)
+    blocks = [
+        dict(scorer.score(block)) for block in stream_draws(ensemble, records, level=level, draws=draws)
+    ]
+    tables = []
+    for model in (*MIXTURES, *ensemble.candidates):
+        source = ensemble.best if model == "best" else model
+        columns = {name: np.concatenate([b[source][name] for b in blocks]) for name in blocks[0][source]}
+        events = records.events.loc[columns.pop("event"), ["row", "ID", "TIME", "DV", "CENS"]]
+        tables.append(events.assign(level=level, model=model, **columns))
+    return pd.concat(tables)
+
+
+class _Scorer:
+    def __init__(self, ensemble: Ensemble, records: Records, level: str) -> None:
+        self.ensemble, self.records, self.level = ensemble, records, level
+        self.observed = observed_in(records)
+        self.subject = records.events["subject"].to_numpy()
+        self.stacking = ensemble.weights_for("stacking").to_numpy()
+        # A log-t has so heavy a tail that the integral which defines the CRPS diverges.
+        self.has_crps = np.array(
+            [(c.error, c.tails) != ("lognormal", "student-t") for c in ensemble.candidates.values()]
+        )
+        # One number per sample serves every model, so that their randomised PITs stay paired.
+        self.uniform = np.concatenate(
+            [self._generator(i, "pit").random(size) for i, size in enumerate(np.diff(records.starts))]
+        )
+
+    def _generator(self, subject: int, purpose: str) -> np.random.Generator:
+        return generator(str(self.ensemble.seed), self.records.ids[subject], purpose)
+
+    def score(self, block: Block) -> Iterator[tuple[str, Columns]]:
+        """Each model's columns for one block, with `best` left to its candidate."""
+        seen, uniform = self.observed[block.rows], self.uniform[block.rows]
+        simulated = [own.simulated for own in block.candidates.values()]
+        components = [
+            Draws(own.simulated, moments=(own.mean, own.variance)) for own in block.candidates.values()
+        ]
+        pits = np.array([scores.pit(values, seen, uniform) for values in simulated])
+        log_scores = np.stack(
+            [scores.log_score(own.log_density) for own in block.candidates.values()], axis=1
+        )
+        ones = np.ones(len(block.rows))
+        weightings = {
+            "average": block.weights,
+            "stacking": np.outer(self.stacking, ones),
+            **{
+                name: np.outer(alone, ones)
+                for name, alone in zip(block.candidates, np.eye(len(pits)), strict=True)
+            },
+        }
+        for model, weights in weightings.items():
+            present = np.flatnonzero(weights.max(axis=1) > 0)
+            mixture = Mixture([components[k] for k in present], weights[present])
+            columns = self._describe(block, mixture, look_for_modes=model == "average")
+            pit = (weights * pits).sum(axis=0)
+            found = (
+                pit,
+                self._npde(block, simulated, weights, pit),
+                *scores.mixed_log_score(log_scores[0], log_scores[1], weights),
+                scores.crps(simulated, weights, seen) if self.has_crps[present].all() else np.nan,
+                seen.as_measured(columns["q50"]) - seen.value,
+            )
+            for name, values in zip(_SCORES, found, strict=True):
+                columns[name] = np.where(np.isnan(seen.value), np.nan, values)
+            yield model, columns
+
+    def _describe(self, block: Block, mixture: Mixture, *, look_for_modes: bool) -> Columns:
+        probabilities = np.array(list(QUANTILES.values()))
+        ess = 1 / (block.weights**2 / block.weighing.ess).sum(axis=0).max()
+        if look_for_modes and ess >= _DRAWS_TO_SEE_MODES:
+            probabilities = np.append(probabilities, scores.MODE_PROBABILITIES)
+        named, fine = np.split(mixture.quantile(probabilities[:, None]), [len(QUANTILES)])
+        return {
+            "event": block.rows,
+            "samples_used": block.weighing.samples_used,
+            "unexplained": np.isin(block.rows, block.unexplained),
+            "mean": mixture.mean(),
+            "var_within": mixture.var_within(),
+            "var_between": mixture.var_between(),
+            **dict(zip(QUANTILES, named, strict=True)),
+            "multimodal": scores.is_multimodal(fine),
+        }
+
+    def _npde(self, block: Block, simulated: list[Floats], weights: Floats, pit: Floats) -> Floats:
+        draws = len(simulated[0])
+        if self.level == "forecast":  # conditioning on the earlier samples has decorrelated them already
+            return normal_scores(pit, draws)
+        whole = replicates(simulated, weights[:, 0], self.ensemble.seed)
+        errors, subjects = np.full(len(block.rows), np.nan), self.subject[block.rows]
+        has_dv = ~np.isnan(self.observed.value[block.rows])
+        for subject in np.unique(subjects[has_dv]):
+            own = np.flatnonzero(has_dv & (subjects == subject))
+            errors[own] = npde(
+                whole[:, own], self.observed[block.rows[own]], self._generator(subject, "npde")
+            )
+        return errors
+
+
+def replicates(simulated: list[Floats], weights: Floats, seed: int) -> Floats:
+    """Whole draws of the mixture. Draw j comes from the same candidate in every block of subjects."""
+    if weights.max() == 1:
+        return simulated[weights.argmax()]
+    source = resample(weights, len(simulated[0]), np.random.default_rng(seed))
+    mixed = np.empty_like(simulated[0])
+    for candidate in np.unique(source):
+        mixed[source == candidate] = simulated[candidate][source == candidate]
+    return mixed

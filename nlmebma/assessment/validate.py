@@ -1,0 +1,155 @@
+"""Score the average, stacking, the best model and each candidate against unseen subjects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.assessment.calibration import judge
+from nlmebma.assessment.rows import score_rows
+from nlmebma.assessment.summaries import summarise
+from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.errors import InputError
+from nlmebma.records.place import counted, rows_text
+from nlmebma.records.records import Records
+
+LEVELS = ("new", "forecast")
+MOST_STRATA = 200
+FEWEST_DRAWS = 100
+_HEADLINE = ["level", "model", "n", "coverage_50", "coverage_95", "log_score", "crps", "bias", "rmse"]
+_NOISY_LOG_SCORE = 0.5  # a Monte Carlo error that means a density rests on about four draws
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """How predictions fared against one file's observations."""
+
+    ensemble: Ensemble
+    records: Records
+    rows: pd.DataFrame  # per level, model and predicted row; indexed by position in `records.events`
+    metrics: pd.DataFrame
+    differences: pd.DataFrame  # paired: `model` minus `against`
+    notes: tuple[str, ...]
+
+    def summary(self) -> pd.DataFrame:
+        """validation.csv: a line per level and model, for all samples and then for each stratum."""
+        return self.metrics.copy()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Each table by the stem of its file."""
+        return {
+            "validation": self.summary(),
+            "validation_differences": self.differences,
+            "validation_rows": self.rows.dropna(subset="DV").reset_index(drop=True),
+        }
+
+    def overall(self, level: str) -> pd.DataFrame:
+        """One level's metrics over all samples, indexed by model."""
+        self._check_level(level)
+        lines = self.metrics[self.metrics["level"] == level]
+        return lines.drop_duplicates("model").set_index("model")
+
+    def rows_of(self, level: str = "new", model: str = "average") -> pd.DataFrame:
+        """One model's predicted rows at one level."""
+        self._check_level(level)
+        rows = self.rows[(self.rows["level"] == level) & (self.rows["model"] == model)]
+        if rows.empty:
+            raise InputError(f"No model {model!r}. Choose from {', '.join(self.rows['model'].unique())}.")
+        return rows
+
+    @property
+    def levels(self) -> list[str]:
+        """The levels that were scored."""
+        return list(self.metrics["level"].unique())
+
+    def _check_level(self, level: str) -> None:
+        if level not in self.levels:
+            raise InputError(f"This validation has the level {' and '.join(self.levels)}, not {level!r}.")
+
+    def _headline(self) -> pd.DataFrame:
+        return self.metrics[[*self.metrics.columns.intersection(["stratum"]), *_HEADLINE, "calibration"]]
+
+    def __repr__(self) -> str:
+        return self._headline().to_string(index=False, float_format="{:.4g}".format)
+
+    def _repr_html_(self) -> str:
+        return self._headline().to_html(index=False, float_format="{:.4g}".format)
+
+
+def validate(
+    ensemble: Ensemble,
+    records: Records,
+    *,
+    levels: str | Sequence[str] = LEVELS,
+    by: str | None = None,
+    draws: int = 2000,
+) -> Validation:
+    """Score predictions of a file's observations, with `draws` for each candidate.
+
+    The study's weights stay as they are; in a forecast, a subject's earlier samples update the
+    average's weights for that subject alone. `by`, a column or expression, adds lines for each stratum.
+    """
+    levels = list(dict.fromkeys([levels] if isinstance(levels, str) else levels))
+    if not levels or not set(levels) <= set(LEVELS):
+        raise InputError(
+            f"Cannot validate at level {', '.join(levels)!r}. Choose new or forecast: at those levels no "
+            "sample informs its own prediction, and predictions are of measured values."
+        )
+    if not records.is_observation.any():
+        raise InputError(f"{records.source} has no observations to score. Use predict for a file with no DV.")
+    if draws < FEWEST_DRAWS:
+        raise InputError(f"Scores need at least {FEWEST_DRAWS} draws, not {draws}.")
+    strata = None if by is None else _strata(records, by)
+    rows = pd.concat([score_rows(ensemble, records, level, draws) for level in levels])
+    if strata is not None:
+        rows["stratum"] = strata.reindex(rows.index)
+    samples = rows.dropna(subset="DV")
+
+    groups = [({} if by is None else {"by": "", "stratum": "all"}, samples)]
+    if by is not None:
+        groups += [({"by": by, "stratum": name}, part) for name, part in samples.groupby("stratum")]
+    results = [
+        [_labelled(table, level=level, **labels) for table in summarise(part, ensemble.seed)]
+        for labels, group in groups
+        for level, part in group.groupby("level", sort=False)
+    ]
+    metrics, differences = (pd.concat(tables, ignore_index=True) for tables in zip(*results, strict=True))
+    metrics["calibration"] = [judge(line).verdict for _, line in metrics.iterrows()]
+    return Validation(ensemble, records, rows, metrics, differences, _notes(samples))
+
+
+def _strata(records: Records, by: str) -> pd.Series:
+    """Each sample's stratum, on the index of the events; numbers are in numerical order."""
+    positions = np.flatnonzero(records.is_observation)
+    labels = pd.Series(records.take(positions).category(by), index=positions)
+    names = labels.drop_duplicates().sort_values()
+    if len(names) > MOST_STRATA:
+        raise InputError(
+            f"{records.source}: {by} has {len(names):,} values, and the limit is {MOST_STRATA} strata. "
+            'Stratify by a comparison, such as "WT > 70".'
+        )
+    order = names.sort_values(key=lambda text: pd.to_numeric(text, errors="coerce"), kind="stable")
+    return labels.astype(pd.CategoricalDtype(order, ordered=True))
+
+
+def _labelled(table: pd.DataFrame, **labels: object) -> pd.DataFrame:
+    return table.assign(**labels)[[*labels, *table.columns]]
+
+
+def _notes(samples: pd.DataFrame) -> tuple[str, ...]:
+    notes = []
+    if samples["crps"].isna().any():
+        notes.append("The CRPS is empty where a model has log-t errors, under which it is infinite.")
+    average = samples[samples["model"] == "average"]
+    if average["unexplained"].any():
+        where = rows_text(average.loc[average["unexplained"], "row"])
+        notes.append(f"No candidate can explain {where} from the doses and earlier samples. Check the data.")
+    if noisy := average.index[average["log_score_mcse"] > _NOISY_LOG_SCORE].nunique():
+        notes.append(
+            f"For {counted(noisy, 'sample')}, the average's log score rests on very few draws and is "
+            "probably too low. More draws (--draws) narrow its Monte Carlo error."
+        )
+    if not_positive := average.index[average["DV"] <= 0].nunique():
+        notes.append(f"Relative errors leave out {counted(not_positive, 'sample')} with DV of zero or less.")
+    return tuple(notes)

@@ -1,0 +1,174 @@
+"""Each candidate as a reviewer reads it: equations, priors and estimates with their units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from nlmebma.averaging.inclusion import structure_name
+from nlmebma.averaging.tables import scale_of
+from nlmebma.report.material import Material
+from nlmebma.report.wording import fixed, number, percent
+from nlmebma.spec.candidate import Candidate, Effect, Structure
+from nlmebma.spec.correlations import reported_values
+from nlmebma.spec.units import Units
+
+_UNITS = {
+    **dict.fromkeys(("CL", "Q", "Q2"), "{volume}/{time}"),
+    **dict.fromkeys(("V", "VP", "VP2"), "{volume}"),
+    **dict.fromkeys(("LAG", "DUR", "LAG_IV", "DUR_IV"), "{time}"),
+    **dict.fromkeys(("RIN", "RIN_IV"), "{amount}/{time}"),
+    "KA": "1/{time}",
+    "sigma_add": "{concentration}",
+}
+_FACTORS = {
+    "power": "({x} / {reference})<sup>{b}</sup>",
+    "exponential": "exp({b} × {centred})",
+    "linear": "(1 + {b} × {centred})",
+    "categorical": "exp({b} × [{x} is {level}])",
+    "maturation": "1 / (1 + ({b} / {x})<sup>{hill}</sup>)",
+}
+_SPREADS = {
+    "additive": "σ<sub>add</sub>",
+    "proportional": "σ<sub>prop</sub> f",
+    "combined": "√(σ<sub>add</sub>² + (σ<sub>prop</sub> f)²)",
+    "combined-linear": "(σ<sub>add</sub> + σ<sub>prop</sub> f)",
+    "lognormal": "σ<sub>log</sub>",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """One candidate's section of the page."""
+
+    name: str
+    summary: str
+    weight: float
+    dynamics: list[Markup]
+    equations: list[Markup]
+    parameters: pd.DataFrame
+    notes: tuple[str, ...]
+
+
+def describe(material: Material, name: str) -> Description:
+    """Word one candidate."""
+    candidate, fit = material.ensemble.candidates[name], material.ensemble.fits[name]
+    tails = " with Student-t tails" if candidate.tails == "student-t" else ""
+    return Description(
+        name,
+        f"{structure_name(candidate.structure)}, {candidate.error} error{tails}",
+        material.ensemble.weights.loc[name, "weight"],
+        [*_dynamics(candidate.structure), _error(candidate)],
+        [*(_individual(candidate, each) for each in candidate.structure.parameters), *_laws(candidate)],
+        _parameter_table(material, name),
+        fit.notes,
+    )
+
+
+def _dynamics(structure: Structure) -> list[Markup]:
+    if structure.kind != "linear":
+        return [Markup("f is given by {}, which is printed below").format(structure.file)]
+    pairs = [("Q", "VP", "A<sub>p</sub>"), ("Q2", "VP2", "A<sub>p2</sub>")][: structure.compartments - 1]
+    flows = {amount: f"{q} (A/V − {amount}/{volume})" for q, volume, amount in pairs}
+    depot = "KA" in structure.parameters
+    lines = [
+        *(["dA<sub>d</sub>/dt = −KA A<sub>d</sub>"] if depot else []),
+        f"dA/dt = {'KA A<sub>d</sub> − ' if depot else '−'}CL A/V"
+        + "".join(f" − {f}" for f in flows.values()),
+        *(f"d{amount}/dt = {flow}" for amount, flow in flows.items()),
+    ]
+    dosing = {"LAG": "start after LAG", "F": "are multiplied by F", "DUR": "last DUR" * structure.zero_order}
+    if said := [text for name, text in dosing.items() if text and name in structure.parameters]:
+        lines.append(f"extravascular doses {', '.join(said)}")
+    return [Markup(line) for line in [*lines, "f = A/V"]]
+
+
+def _error(candidate: Candidate) -> Markup:
+    log = "log " * (candidate.error == "lognormal")
+    noise = "t(nu)" if candidate.tails == "student-t" else "N(0, 1)"
+    return Markup(f"{log}DV = {log}f + {_SPREADS[candidate.error]} ε,&ensp;ε ~ {noise}")
+
+
+def _individual(candidate: Candidate, name: str) -> Markup:
+    """A subject's value of one parameter."""
+    scale = candidate.structure.scales[candidate.structure.parameters.index(name)]
+    own = Markup("θ<sub>{}</sub>").format(name)
+    factors = [_factor(candidate, effect) for effect in candidate.effects if name in effect.on]
+    typical = Markup(" × ").join([Markup("odds({})").format(own) if scale == "logit" else own, *factors])
+    varying = [letter for letter, names in (("η", candidate.random), ("κ", candidate.iov)) if name in names]
+    random = Markup(" + ").join(Markup("{}<sub>{}</sub>").format(letter, name) for letter in varying)
+    if random:
+        typical += Markup(" + {}" if scale == "natural" else " × exp({})").format(random)
+    return Markup("odds({}) = {}" if scale == "logit" else "{} = {}").format(name, typical)
+
+
+def _factor(candidate: Candidate, effect: Effect) -> Markup:
+    values = {row.name: row.name if row.value is None else f"{row.value:g}" for row in candidate.parameters}
+    x = effect.covariate if effect.covariate.isidentifier() else f"({effect.covariate})"
+    reference = effect.reference if isinstance(effect.reference, str) else f"{effect.reference:g}"
+    return Markup(_FACTORS[effect.form]).format(
+        x=x,
+        reference=reference,
+        centred=f"({x} − {reference})" if effect.reference else x,
+        level=effect.level,
+        b=values[effect.coefficients[0]],
+        hill=values[effect.coefficients[-1]],
+    )
+
+
+def _laws(candidate: Candidate) -> list[Markup]:
+    laws = [Markup("η ~ N(0, omega²) per subject")] if candidate.random else []
+    laws += [Markup("the η of {} are correlated").format(", ".join(block)) for block in candidate.correlated]
+    return laws + ([Markup("κ ~ N(0, kappa²) per occasion")] if candidate.iov else [])
+
+
+def _parameter_table(material: Material, model: str) -> pd.DataFrame:
+    candidate = material.ensemble.candidates[model]
+    table = material.tables["parameters"]
+    estimates = table[table["model"] == model].set_index("parameter")
+    fixed_values = reported_values(candidate, material.ensemble.fits[model].posterior.values[0])
+    units, lines = Units(**material.provenance.units), []
+    for row, value in zip(candidate.parameters, fixed_values, strict=True):
+        scale = scale_of(candidate, row.name)
+        line = {
+            "Parameter": row.name,
+            "Meaning": ", ".join(filter(None, [scale, _unit(candidate, row.name, units)])),
+        }
+        if row.prior is None:
+            line |= {"Prior": "fixed", "Median": f"{value:.4g}", "CV": _cv(scale, value)}
+        else:
+            own = estimates.loc[row.name]
+            line |= {
+                "Prior": str(row.prior),
+                "Median": number(own["q50"]),
+                "95% interval": f"{number(own['q2.5'])} to {number(own['q97.5'])}",
+                "CV": _cv(scale, own["q50"]),
+                "ESS": fixed(min(own["ess_bulk"], own["ess_tail"]), 0),
+                "R-hat": fixed(own["rhat"], 3),
+            }
+        lines.append(line)
+    columns = ["Parameter", "Meaning", "Prior", "Median", "95% interval", "CV", "ESS", "R-hat"]
+    table = pd.DataFrame(lines, columns=columns).fillna("")
+    return (
+        table
+        if candidate.estimated
+        else table[["Parameter", "Meaning", "Median", "CV"]].rename(columns={"Median": "Fixed at"})
+    )
+
+
+def _cv(scale: str, sd: float) -> str:
+    if scale == "SD on the log scale":
+        return percent(float(np.sqrt(np.expm1(min(sd**2, 700)))))
+    return percent(sd) if scale == "SD as a fraction" else ""
+
+
+def _unit(candidate: Candidate, name: str, units: Units) -> str:
+    """Empty unless the analysis gives every unit involved, and the parameter's meaning is ours to know."""
+    if candidate.structure.kind != "linear" and name != "sigma_add":
+        return ""
+    known = units.model_dump(exclude_none=True) | ({"volume": units.volume} if units.volume else {})
+    try:
+        return _UNITS[name].format(**known)
+    except KeyError:
+        return ""

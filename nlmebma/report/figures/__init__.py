@@ -1,0 +1,1 @@
+"""The plots, by subject. `nlmebma.plots` gathers them."""

@@ -1,0 +1,19 @@
+"""What the report needs to know beyond the numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """Where the results came from, and how to make them again."""
+
+    title: str
+    analysis_text: str
+    command: str
+    manifest: Mapping[str, Any]  # versions, seeds and hashes, nested to any depth
+    units: Mapping[str, str]  # any of time, amount and concentration
+    starter_priors: bool  # some priors are still those that `init` wrote
+    notes: tuple[str, ...] = ()
+    timings: object = None

@@ -1,0 +1,176 @@
+"""The page's tables, as frames of finished text."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.assessment.rows import MIXTURES
+from nlmebma.assessment.validate import Validation
+from nlmebma.averaging.sensitivity import weights_without_each
+from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
+from nlmebma.report.figures.canvas import ranked
+from nlmebma.report.material import Material
+from nlmebma.report.wording import MISSING, fixed, number, percent
+
+MOST_LINES = 8
+_ROUTES = {"nuts": "NUTS", "importance": "importance sampling", "fixed": "all fixed"}
+
+
+def _with_error(value: float, error: float) -> str:
+    return fixed(value) + ("" if np.isnan(error) else f" ± {fixed(error)}")
+
+
+def weights(material: Material) -> pd.DataFrame:
+    """Most probable first."""
+    table = pd.DataFrame(
+        {
+            "Model": name,
+            "Prior": fixed(row.prior_probability, 3),
+            "Weight": fixed(row.weight, 3),
+            "Monte Carlo range": f"{fixed(row.weight_low, 3)} to {fixed(row.weight_high, 3)}",
+            "Log evidence": _with_error(row.log_evidence, row.log_evidence_se),
+            "Left-out score": fixed(row.elpd_loso),
+            "Gap to the top": _with_error(row.elpd_diff, row.elpd_diff_se) if row.elpd_diff else "",
+            "Stacking": fixed(row.stacking_weight, 3),
+        }
+        for name, row in material.ensemble.weights.loc[ranked(material.ensemble)].iterrows()
+    )
+    return table[["Model", "Prior", "Weight"]] if material.ensemble.train is None else table
+
+
+def inclusion(material: Material) -> pd.DataFrame:
+    """The features on which the candidates differ."""
+    return pd.DataFrame(
+        {
+            "Feature": f"{row.kind}: {row.feature}",
+            "Candidates": row.candidates,
+            "Prior": fixed(row.prior_probability, 3),
+            "Posterior": fixed(row.posterior_probability, 3),
+            "Monte Carlo range": f"{fixed(row.posterior_low, 3)} to {fixed(row.posterior_high, 3)}",
+            "Log Bayes factor": fixed(row.log_bayes_factor),
+        }
+        for row in material.tables["inclusion"].itertuples()
+        if row.candidates < len(material.ensemble.candidates)
+    )
+
+
+def left_out(material: Material) -> pd.DataFrame:
+    """What leaving out each of the leading candidates does to the weights and the predicted means."""
+    ensemble, without = material.ensemble, weights_without_each(material.ensemble)
+    rivals = material.tables["sensitivity_model_priors"].set_index("model")
+    lines = []
+    for name in [name for name in ranked(ensemble) if name in without.index][:MOST_LINES]:
+        shares = without.loc[name]
+        lines.append(
+            {
+                "Candidate": name,
+                "Leader without it": f"{shares.idxmax()} ({fixed(shares.max(), 3)})",
+                "Largest shift in a mean, SDs": fixed(_largest_shift(material, shares)),
+                "Prior odds at which it leads": number(rivals["tipping_prior_odds"].get(name, np.nan)),
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def _largest_shift(material: Material, weights: pd.Series) -> float:
+    if material.predicted is None or material.average is None:
+        return np.nan
+    means = material.predicted[2].pivot(columns="model", values="mean")
+    average, present = material.average, weights[weights > 0]
+    spread = np.sqrt(average["var_within"] + average["var_between"])
+    return ((means[present.index] @ present - average["mean"]).abs() / spread.where(spread > 0)).max()
+
+
+def validation(result: Validation, level: str) -> pd.DataFrame:
+    """The mixtures with their intervals, then the candidates, most probable first."""
+    formats: dict[str, tuple[str, Callable[[float], str]]] = {
+        "coverage_50": ("50% coverage", percent),
+        "coverage_95": ("95% coverage", percent),
+        "width_95": ("95% width", number),
+        "log_score": ("Log score", partial(fixed, decimals=3)),
+        "crps": ("CRPS", number),
+        "bias": ("Bias", partial(number, digits=2)),
+        "rmse": ("RMSE", number),
+        "relative_bias": ("Relative bias", percent),
+        "relative_rmse": ("Relative RMSE", percent),
+    }
+    metrics, lines = result.overall(level), []
+    for name in [*MIXTURES, *ranked(result.ensemble)] if len(result.ensemble.candidates) > 1 else ["average"]:
+        row = metrics.loc[name]
+        cells = {heading: text(row[metric]) for metric, (heading, text) in formats.items()}
+        lines.append({"Model": name, **cells, "Calibration": row["calibration"]})
+        if name == "average" and row["subjects"] > 1:
+            for end in ("low", "high"):
+                cells = {heading: text(row[f"{metric}_{end}"]) for metric, (heading, text) in formats.items()}
+                lines.append({"Model": f"\N{EM SPACE}95% interval, {end}", **cells, "Calibration": ""})
+    return pd.DataFrame(lines)
+
+
+def data(material: Material) -> pd.DataFrame:
+    """Counts for each data set."""
+    lines = []
+    for name, records in material.data_sets.items():
+        samples = records.events[records.is_observation]
+        lines.append(
+            {
+                "Data": name,
+                "File": records.source,
+                "Subjects": f"{records.n_subjects:,}",
+                "Samples": f"{len(samples):,}",
+                "Censored": f"{np.count_nonzero(samples['CENS']):,}",
+                "Dose records": f"{records.is_dose.sum():,}",
+                "Sample times": _range(samples["TIME"]),
+                "DV": _range(samples["DV"]),
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def _range(values: pd.Series) -> str:
+    return f"{values.min():.4g} to {values.max():.4g}" if len(values) else MISSING
+
+
+def data_notes(material: Material) -> list[str]:
+    """What was left out, inferred or found odd."""
+    ensemble, external = material.ensemble, material.external
+    notes = [note for records in material.data_sets.values() for note in records.notes]
+    if external is not None:
+        notes += extrapolation_messages(ensemble.candidates.values(), external, ensemble.train)
+        notes += [] if ensemble.train is None else repeated_subjects(external, ensemble.train)
+    return list(dict.fromkeys([*notes, *material.provenance.notes]))
+
+
+def diagnostics(material: Material) -> pd.DataFrame:
+    """How each candidate's numbers were obtained, and its worst diagnostics."""
+    lines = []
+    for name in ranked(material.ensemble):
+        fit = material.ensemble.fits[name]
+        worst = fit.posterior.diagnostics.reindex(columns=["ess_bulk", "ess_tail", "rhat"]).astype(float)
+        loso = fit.loso.reindex(columns=["pareto_k"]).astype(float)
+        lines.append(
+            {
+                "Model": name,
+                "Draws by": _ROUTES[fit.posterior.route],
+                "Evidence by": fit.evidence.method,
+                "Its error": fixed(fit.evidence.se, 3),
+                "Least ESS": fixed(worst[["ess_bulk", "ess_tail"]].min().min(), 0),
+                "Largest R-hat": fixed(worst["rhat"].max(), 3),
+                "Divergences": fit.posterior.divergences if fit.posterior.route == "nuts" else MISSING,
+                "Largest Pareto k": fixed(loso["pareto_k"].max()),
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def manifest(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A line per entry. A mapping of plain values two levels down stays on one line."""
+    for key, value in entries.items():
+        if not isinstance(value, Mapping):
+            yield f"{prefix}{key}", str(value)
+        elif prefix and not any(isinstance(each, Mapping) for each in value.values()):
+            yield f"{prefix}{key}", ", ".join(f"{name} {each}" for name, each in value.items())
+        else:
+            yield from manifest(value, f"{prefix}{key}: ")
