@@ -34,6 +34,6 @@ def new_entry(entry: Path) -> Iterator[Path | None]:
                 yield partial
     except OSError as error:
         raise NlmebmaError(
-            f"Cannot add {entry.name} to the cache {cache_folder()}: {error.strerror}. Set NLMEBMA_CACHE to a "
-            "folder that you can write and that has 3 GB free, or ask its owner to run `nlmebma doctor`."
+            f"Cannot add {entry.name} to the cache {cache_folder()}: {error.strerror}. Set NLMEBMA_CACHE to "
+            "a folder that you can write and that has 3 GB free, or ask its owner to run `nlmebma doctor`."
         ) from error

@@ -67,14 +67,8 @@ class Compiler:
         return [*inherited, *FLAGS, *flags, "-c", "-x", "c++", source, "-o", target]
 
     def link_executable(self, objects: list[Path], target: Path) -> Command:
-        """Return the command that links a sampler, which keeps working when the whole cache moves."""
-        if not self.cmdstan.conda_prefix:
-            return self._link(objects, target)
-        libraries = self.cmdstan.folder.parents[1] / "lib"
-        path = str(libraries)
-        if self.cmdstan.private:
-            path = f"{'$ORIGIN' if _LINUX else '@loader_path'}/{os.path.relpath(libraries, target.parent)}"
-        return self._link(objects, target, "-Xlinker", "-rpath", "-Xlinker", path)
+        """Return the command that links a sampler."""
+        return self._link(objects, target, *self._run_path(target))
 
     def link_library(self, objects: list[Path], target: Path) -> Command:
         """Return the command that links a library for Python to load.
@@ -85,7 +79,16 @@ class Compiler:
         own_runtime = ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL", "-Wl,--as-needed"]
         if _LINUX and self.cmdstan.conda_prefix:
             return self._link(objects, target, "-shared", *own_runtime)
-        return [*self.link_executable(objects, target), "-shared"]
+        return self._link(objects, target, "-shared", *self._run_path(target))
+
+    def _run_path(self, target: Path) -> list[str]:
+        """Where to find conda's shared libraries; in the cache, relatively, so that it can move."""
+        if not self.cmdstan.conda_prefix:
+            return []
+        path = str(self.cmdstan.folder.parents[1] / "lib")
+        if self.cmdstan.private:
+            path = f"{'$ORIGIN' if _LINUX else '@loader_path'}/{os.path.relpath(path, target.parent)}"
+        return ["-Xlinker", "-rpath", "-Xlinker", path]
 
     def _link(self, objects: list[Path], target: Path, *flags: str) -> Command:
         make = self._make

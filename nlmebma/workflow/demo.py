@@ -10,7 +10,7 @@ _ANALYSIS, _DATA = "demo.toml", "phenobarbital.csv"
 
 
 def run_demo(out: Path, *, jobs: int | None = None, seed: int | None = None) -> tuple[Study, Path]:
-    """Run the demo. Return it with a copy of its analysis file, which is then the user's and never replaced."""
+    """Run the demo. Return it with a copy of its analysis file, which is the user's to edit."""
     study = run(packaged("data") / _ANALYSIS, out, jobs=jobs, seed=seed)
     for name in (_ANALYSIS, _DATA):
         if not (study.path / name).exists():

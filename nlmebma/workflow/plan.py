@@ -77,7 +77,7 @@ def _hash_of(train: Records | None) -> str:
 
 
 def _cost(candidate: Candidate) -> float:
-    """Further compartments and kinked likelihoods often need the slower route; a user's code is slower still."""
+    """Further compartments and kinked likelihoods often need the slower route; an ODE is slower still."""
     structure = candidate.structure
     cost = 1.0 + len(candidate.estimated) * (1 + len(candidate.random) + 2 * len(candidate.iov))
     cost *= {"linear": structure.compartments**2, "amounts": 20, "direct": 1}[structure.kind]

@@ -29,7 +29,7 @@ class Scheduler:
     ]  # succeeds and prints something while a job is queued or running
 
     def submit(self, script: Path, after: Sequence[str] = ()) -> str:
-        """Submit a script from its own folder, where the scheduler then puts its log, and return the job's id."""
+        """Submit a script from its own folder, where its log then goes, and return the job's id."""
         command = self.submit_command(script.name, after)
         try:
             reply = _ask(command, script.parent)

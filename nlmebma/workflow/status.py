@@ -49,7 +49,8 @@ def status(folder: str | Path) -> pd.DataFrame:
     rows = {}
     for model, task in results.manifest().tasks.items():
         job = None if results.has_fit(task.key) else jobs.get(task.key)
-        live = job and is_live(job.scheduler, job.id)  # first: a job that ends meanwhile has left its result
+        # The scheduler is asked before the files: a job that ends meanwhile has left its result.
+        live = is_live(job.scheduler, job.id) if job else None
         state, detail, log = _state(results, task.key, job, live)
         in_hand = job.id if job and live and state in ("running", "waiting") else ""
         rows[model] = state, detail, str(log) if log.is_file() else "", in_hand
@@ -88,8 +89,8 @@ def status_text(folder: str | Path) -> str:
         advice = f"The results are complete, in {folder}."
     elif (table["state"] == "done").all():
         advice = (
-            "The results are not complete. If no run or collecting job is still at work, run or submit again: "
-            "nothing will be refitted."
+            "The results are not complete. If no run or collecting job is still at work, run or submit "
+            "again: nothing will be refitted."
         )
     elif (table["state"] == "failed").any() or not (
         (table["state"] == "running") | (table["job"] != "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from nlmebma.prediction.exposure import Exposure
     from nlmebma.prediction.predict import Prediction
 
-Data = str | Path | pd.DataFrame | Records
+Data: TypeAlias = str | Path | pd.DataFrame | Records
 
 
 def load(folder: str | Path) -> Study:
@@ -84,7 +84,7 @@ class Study:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The weights, parameters, sensitivity results and inclusion probabilities, by file name less .csv."""
+        """The weights, parameters, sensitivity and inclusion tables, named as their files are."""
         from nlmebma.averaging.tables import result_tables
 
         return result_tables(self.ensemble)

@@ -15,7 +15,10 @@ _MEANING = (
     "these priors. Predictions mix the candidates in those proportions. Stacking weights are an alternative, "
     "tuned to predict left-out subjects; they are not probabilities."
 )
-_MEANING_WITHOUT_DATA = "With no training data the weights are the model priors. In a forecast, each subject's own samples update them."
+_MEANING_WITHOUT_DATA = (
+    "With no training data the weights are the model priors. In a forecast, each subject's own samples "
+    "update them."
+)
 _MAIN_FILES = {
     REPORT: "start here: findings, plots and diagnostics",
     WEIGHTS: "the table above, in full",

@@ -41,8 +41,7 @@ def _fit(folder: ResultsFolder, model: str, key: str, cores: int, tell: Callable
             os.dup2(file.fileno(), stream.fileno())
     analysis, train = _inputs(folder)
     candidate = analysis.candidates.get(model)
-    task = candidate and task_for(candidate, train, analysis.seed)
-    if candidate is None or task is None or task.key != key:
+    if candidate is None or (task := task_for(candidate, train, analysis.seed)).key != key:
         raise NlmebmaError(
             "The analysis, or the version of nlmebma or CmdStan, has changed since this task was planned. "
             "Run or submit the analysis again."

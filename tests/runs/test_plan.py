@@ -1,0 +1,63 @@
+import pytest
+
+from nlmebma.processes import available_cores
+from nlmebma.workflow.plan import make_plan
+from nlmebma.workflow.pool import share_of_cores
+from tests.runs.stand_ins import ANALYSIS, simulated_csv
+
+
+def changed_keys(analysis, edit, seed=None):
+    before = make_plan(analysis).manifest.tasks
+    edit()
+    after = make_plan(analysis, seed).manifest.tasks
+    return {model for model, task in after.items() if task.key not in {each.key for each in before.values()}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refitted"),
+    [
+        ("median = 1,", "median = 2,", {"fitted"}),
+        ("V = 20", "V = 21", {"fitted", "published"}),
+        ("[models.fitted]", "[models.renamed]  # with a comment", set()),
+        ("[models.fitted]", "[models.more]\nrandom = []\n[models.fitted]", {"more"}),
+        ("\n[models.published]", "prior_probability = 3\n[models.published]\nprior_probability = 1", set()),
+        ("[data]", '[data]\nexternal = "train.csv"', set()),
+        ("[data]", "[cluster]\ncores = 4\n[data]", set()),
+        ("[data]", "seed = 2\n[data]", {"fitted", "published"}),
+    ],
+)
+def test_an_edit_changes_only_the_keys_of_the_candidates_that_it_touches(analysis, old, new, refitted):
+    assert changed_keys(analysis, lambda: analysis.write_text(ANALYSIS.replace(old, new))) == refitted
+
+
+def test_training_data_count_by_content(analysis):
+    train = analysis.with_name("train.csv")
+    assert not changed_keys(analysis, lambda: train.write_text(simulated_csv().replace(",", "\t")))
+    one_dose_changed = simulated_csv().replace("5,0,100", "5,0,101")
+    assert changed_keys(analysis, lambda: train.write_text(one_dose_changed)) == {"fitted", "published"}
+
+
+def test_the_seed_option_replaces_the_files(analysis):
+    assert changed_keys(analysis, lambda: None, seed=1) == set()
+    assert changed_keys(analysis, lambda: None, seed=0) == {"fitted", "published"}
+
+
+def test_long_tasks_go_first_and_twins_are_fitted_once(analysis):
+    lagged = '[models.wide]\nrandom = ["CL", "V"]\n[models.twin]\n'
+    analysis.write_text(ANALYSIS + lagged)
+    assert list(make_plan(analysis).manifest.distinct_tasks) == ["wide", "fitted", "published"]
+
+
+@pytest.mark.parametrize(
+    ("costs", "free", "share"),
+    [([1], 8, 8), ([1, 1], 8, 4), ([1] * 20, 8, 1), ([9, 1], 2, 1), ([6, 1, 1], 8, 6)],
+)
+def test_spare_cores_are_shared_by_cost(costs, free, share):
+    assert share_of_cores(costs, free) == share
+
+
+@pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "NSLOTS"])
+def test_a_schedulers_grant_limits_the_cores(monkeypatch, variable):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setenv(variable, "3")
+    assert available_cores() == 3
