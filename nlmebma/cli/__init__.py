@@ -1,10 +1,10 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import os
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
@@ -31,8 +31,6 @@ app = typer.Typer(
 )
 for _panel, _names in _PANELS.items():
     for _name in _names:
-        if not find_spec(f"nlmebma.cli.{_name}"):
-            continue
         app.command(rich_help_panel=_panel)(getattr(import_module(f"nlmebma.cli.{_name}"), _name))
 for _name in _FOR_JOB_SCRIPTS:
     app.command(hidden=True)(getattr(import_module("nlmebma.cli.jobs"), _name))
@@ -65,6 +63,8 @@ def main() -> None:
     """Run a command, turning each failure into a message and an exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads slow the start on large hosts
     signal.signal(signal.SIGTERM, _terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # batch jobs often run in an ASCII locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     show_messages()
     try:
         app(prog_name="nlmebma")

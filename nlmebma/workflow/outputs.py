@@ -117,7 +117,6 @@ def _write_report(
         units=analysis.data.units.model_dump(exclude_none=True),
         starter_priors=bool(analysis.starter_priors),
         notes=analysis.notes,
-        timings=_fit_timings(ensemble),
     )
     report = build_report(ensemble, external, validation, provenance)
     write_files(staging, report.files)
