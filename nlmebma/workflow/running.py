@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from nlmebma.errors import InputError, NlmebmaError
@@ -44,10 +45,9 @@ def run(
         plan = make_plan(analysis, seed)
         folder.check_usable(plan.manifest)
         try:
-            _bring_up_to_date(folder, plan, jobs or available_cores())
+            return _bring_up_to_date(folder, plan, jobs or available_cores())
         except OSError as error:
             raise NlmebmaError(describe_os_error(error)) from error
-    return Study(folder)
 
 
 def prepare(folder: ResultsFolder, plan: Plan, cores: int) -> dict[str, Task]:
@@ -59,16 +59,18 @@ def prepare(folder: ResultsFolder, plan: Plan, cores: int) -> dict[str, Task]:
     }
 
 
-def _bring_up_to_date(folder: ResultsFolder, plan: Plan, cores: int) -> None:
-    if not folder.is_current(plan.manifest):  # asked before locking, since a finished folder may be read-only
-        with folder.lock():
-            if not folder.is_current(plan.manifest):
-                _work(folder, plan, prepare(folder, plan, cores), cores)
-                return
-    log.info("%s is up to date: nothing to redo.", folder.name)
+def _bring_up_to_date(folder: ResultsFolder, plan: Plan, cores: int) -> Study:
+    with ExitStack() as held:
+        if not (current := folder.is_current(plan.manifest)):  # before locking: it may be read-only
+            held.enter_context(folder.lock())
+            current = folder.is_current(plan.manifest)  # another run may have done it while we waited
+        if not current:
+            return _work(folder, plan, prepare(folder, plan, cores), cores)
+        log.info("%s is up to date: nothing to redo.", folder.name)
+        return Study(folder)
 
 
-def _work(folder: ResultsFolder, plan: Plan, tasks: Mapping[str, Task], cores: int) -> None:
+def _work(folder: ResultsFolder, plan: Plan, tasks: Mapping[str, Task], cores: int) -> Study:
     total = len(plan.manifest.distinct_tasks)
     reused = f"; {total - len(tasks)} already fitted" if len(tasks) < total else ""
     log.info("Candidates to fit: %d%s. Cores: %d.", len(tasks), reused, cores)
@@ -77,10 +79,10 @@ def _work(folder: ResultsFolder, plan: Plan, tasks: Mapping[str, Task], cores: i
         run_tasks(folder, tasks, cores)
     except NlmebmaError as error:
         failure = error
-    finish(folder, failure)
+    return finish(folder, failure)
 
 
-def finish(folder: ResultsFolder, failure: NlmebmaError | None) -> None:
+def finish(folder: ResultsFolder, failure: NlmebmaError | None) -> Study:
     """Write the results; or, after a failure, only the finished candidates' draws, and then raise it."""
     from nlmebma.workflow.outputs import publish_posteriors, publish_results  # slow, and often not needed
 
@@ -91,3 +93,5 @@ def finish(folder: ResultsFolder, failure: NlmebmaError | None) -> None:
             raise failure
     study = Study(folder)
     publish_results(folder, study.analysis, study.ensemble, study.external)
+    study.manifest = folder.manifest()
+    return study

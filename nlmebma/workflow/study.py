@@ -128,10 +128,11 @@ class Study:
         from nlmebma.workflow.outputs import publish_report
 
         publish_report(self._folder, self.manifest, self.analysis, self.ensemble, self.external)
+        self.manifest = self._folder.manifest()
         return self.path / REPORT
 
     def __repr__(self) -> str:
-        return summary_text(self.ensemble, self._folder)
+        return summary_text(self.ensemble, self._folder, self.manifest)
 
     def _repr_html_(self) -> str:
-        return summary_html(self.ensemble, self._folder, self.parameters)
+        return summary_html(self.ensemble, self._folder, self.manifest, self.parameters)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.workflow.folder import FINDINGS, REPORT, WEIGHTS, ResultsFolder
+from nlmebma.workflow.manifest import Manifest
 
 _WIDTH = 100
 _MOST_ROWS = 20
@@ -28,7 +29,7 @@ _MAIN_FILES = {
 }
 
 
-def summary_text(ensemble: Ensemble, folder: ResultsFolder) -> str:
+def summary_text(ensemble: Ensemble, folder: ResultsFolder, manifest: Manifest) -> str:
     """Return the weights, what they mean, the findings, and where the files are."""
     table = _weights_table(ensemble)
     rows = [list(table.columns), *table.head(_MOST_ROWS).to_numpy().tolist()]
@@ -38,8 +39,10 @@ def summary_text(ensemble: Ensemble, folder: ResultsFolder) -> str:
     ]
     if len(table) > _MOST_ROWS:
         lines.append(f"... and {len(table) - _MOST_ROWS} with less weight")
-    findings = [textwrap.fill(f"- {each}", _WIDTH, subsequent_indent="  ") for each in _findings(folder)]
-    files = [f"  {name:<17}{what}" for name, what in _MAIN_FILES.items() if name in folder.manifest().files]
+    findings = [
+        textwrap.fill(f"- {each}", _WIDTH, subsequent_indent="  ") for each in _findings(folder, manifest)
+    ]
+    files = [f"  {name:<17}{what}" for name, what in _MAIN_FILES.items() if name in manifest.files]
     parts = [
         lines,
         textwrap.wrap(_meaning(ensemble), _WIDTH),
@@ -49,9 +52,11 @@ def summary_text(ensemble: Ensemble, folder: ResultsFolder) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def summary_html(ensemble: Ensemble, folder: ResultsFolder, parameters: pd.DataFrame) -> str:
+def summary_html(
+    ensemble: Ensemble, folder: ResultsFolder, manifest: Manifest, parameters: pd.DataFrame
+) -> str:
     """Return the same as tables, with the estimates."""
-    findings = "".join(f"<li>{html.escape(each)}</li>" for each in _findings(folder))
+    findings = "".join(f"<li>{html.escape(each)}</li>" for each in _findings(folder, manifest))
     estimates = parameters.to_html(index=False, float_format="{:.4g}".format, na_rep="")
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{_weights_table(ensemble).to_html(index=False)}'
@@ -81,7 +86,7 @@ def _meaning(ensemble: Ensemble) -> str:
     return _MEANING_WITHOUT_DATA if ensemble.train is None else _MEANING
 
 
-def _findings(folder: ResultsFolder) -> list[str]:
-    if not folder.has_result(folder.manifest(), FINDINGS):
+def _findings(folder: ResultsFolder, manifest: Manifest) -> list[str]:
+    if not folder.has_result(manifest, FINDINGS):
         return []
     return (folder.path / FINDINGS).read_text(encoding="utf-8").splitlines()

@@ -46,7 +46,7 @@ def _fit(folder: ResultsFolder, model: str, key: str, cores: int, tell: Callable
             "The analysis, or the version of nlmebma or CmdStan, has changed since this task was planned. "
             "Run or submit the analysis again."
         )
-    log.info("Fitting %s with seed %d on %d cores.", model, task.seed, cores)
+    log.info("Fitting %s. Seed: %d. Cores: %d.", model, task.seed, cores)
     fit = fit_candidate(
         candidate,
         train,
