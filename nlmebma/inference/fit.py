@@ -123,9 +123,16 @@ def _estimate(integral: Integral, regions: Regions, rng: np.random.Generator, st
 
 def _require_plain_geometry(model: Model, space: Space, regions: Regions) -> None:
     """Spare NUTS the posteriors on which it is known to fail, or to pass its checks and be wrong."""
+    structural = model.candidate.structure.parameters
     if beyond := regions.beyond_main():
         apart = np.abs(beyond[0].scores - regions.main.scores)
-        raise RouteError(f"the posterior has a ridge or a second mode in {space.names[np.argmax(apart)]}")
+        name = max(space.names, key=lambda n: (n in structural, apart[space.names.index(n)]))
+        raise RouteError(f"the posterior has a ridge or a second mode in {name}")
+    sd = np.sqrt(np.diag(regions.main.covariance))
+    low, high = space.values(regions.main.scores + np.array([-sd, sd]))[:, space.slots]
+    for name, wide in zip(space.names, high > 3 * low, strict=True):
+        if name in ("Q", "VP", "Q2", "VP2") and wide and len(model.observed):
+            raise RouteError(f"the data say little about {name}, which makes a curved ridge")
     if len(model.observed) and (lags := {"LAG", "LAG_IV"} & {*model.candidate.random, *model.candidate.iov}):
         raise RouteError(f"a random effect on {min(lags)} can give a subject several modes")
 

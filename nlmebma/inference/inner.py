@@ -1,36 +1,76 @@
-"""Importance sampling of subjects' effects, from a stratified mixture of normals in antithetic pairs."""
+"""Importance sampling of subjects' effects, from a mixture of near-normal ellipsoids in antithetic pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from scipy.special import digamma, gammaln, polygamma
 
 from nlmebma.arrays import Floats
 from nlmebma.model.model import Model
 from nlmebma.stats.psis import normalise
 
+_TAIL = 4.0
+
+
+@dataclass(frozen=True)
+class Radius:
+    """A Burr distribution for the length of noise in d dimensions.
+
+    It is close to a standard normal's, with a Student-t's tail, and its quantiles are closed forms.
+    So lengths can be stratified, which removes nearly all the variance that a heavy tail would cost.
+    """
+
+    d: int
+    power: float
+    log_scale: float
+
+    @staticmethod
+    @cache
+    def of(d: int) -> "Radius":
+        power = min(d, 2 * np.sqrt((polygamma(1, 1) + polygamma(1, _TAIL)) / polygamma(1, d / 2)))
+        mean_log = (np.log(2) + digamma(d / 2)) / 2
+        return Radius(d, float(power), float(mean_log - (digamma(1) - digamma(_TAIL)) / power))
+
+    def _odds(self, log_length: Floats) -> Floats:
+        return np.exp(np.minimum(self.power * (log_length - self.log_scale), 700))
+
+    def beyond(self, log_length: Floats) -> Floats:
+        """The probability of longer noise."""
+        return (1 + self._odds(log_length)) ** -_TAIL
+
+    def length(self, beyond: Floats) -> Floats:
+        return np.exp(self.log_scale) * (beyond ** (-1 / _TAIL) - 1) ** (1 / self.power)
+
+    def log_density(self, log_length: Floats) -> Floats:
+        """Of the noise itself, relative to a standard normal's peak."""
+        half = self.d / 2
+        constant = (
+            np.log(self.power * _TAIL) - self.power * self.log_scale + gammaln(half) + (half - 1) * np.log(2)
+        )
+        return constant + (self.power - self.d) * log_length - (_TAIL + 1) * np.log1p(self._odds(log_length))
+
 
 @dataclass(frozen=True, eq=False)
-class Normal:
-    """A normal for each table and subject: z = mean + noise @ colour, and noise = (z - mean) @ whiten."""
+class Ellipsoid:
+    """For each table and subject: z = mean + noise @ colour, and noise = (z - mean) @ whiten."""
 
     mean: Floats  # (S, N, d), or anything that broadcasts to it
     whiten: Floats  # (S, N, d, d), likewise
     colour: Floats
-    log_peak: Floats | float  # the log determinant of `whiten`
-    strata: tuple[tuple[float, int], ...]  # each: a factor on the SDs, and its number of pairs
+    log_peak: Floats  # the log determinant of `whiten`
+    pairs: int
 
+    def log_length(self, z: Floats) -> Floats:
+        """Of the noise behind points (S, N, K, d)."""
+        noise = (z - self.mean[..., None, :]) @ self.whiten
+        return 0.5 * np.log(np.einsum("...i,...i->...", noise, noise) + 1e-300)
 
-def _log_terms(normals: Sequence[Normal], z: Floats) -> Floats:
-    """For points (S, N, K, d), each stratum's log density times its pairs, less the constant in 2 pi."""
-    terms = []
-    for normal in normals:
-        noise = (z - normal.mean[..., None, :]) @ normal.whiten
-        distance = np.einsum("...i,...i->...", noise, noise)
-        for factor, pairs in normal.strata:
-            peak = np.asarray(normal.log_peak) + np.log(pairs) - z.shape[-1] * np.log(factor)
-            terms.append(peak[..., None] - 0.5 / factor**2 * distance)
-    return np.array(terms)
+    def log_share(self, z: Floats) -> Floats:
+        """The log density at points, times the number of pairs."""
+        density = Radius.of(z.shape[-1]).log_density(self.log_length(z))
+        return density + (self.log_peak + np.log(self.pairs))[..., None]
 
 
 def choose(log_weights: Floats, rng: np.random.Generator) -> np.ndarray:
@@ -46,27 +86,37 @@ def log_mean(log_weights: Floats) -> Floats:
         return top + np.log(np.exp(log_weights - top[..., None]).mean(axis=-1))
 
 
+def _log_shares(parts: Sequence[Ellipsoid], z: Floats) -> Floats:
+    return np.moveaxis(np.array([part.log_share(z) for part in parts]), 0, -1)
+
+
 def sample_effects(
-    model: Model, values: Floats, normals: Sequence[Normal], rng: np.random.Generator, own: Floats | None
+    model: Model, values: Floats, parts: Sequence[Ellipsoid], rng: np.random.Generator, own: Floats | None
 ) -> tuple[Floats, Floats]:
     """Return points (S, N, K, d) and log weights (S, N, K), whose mean is unbiased for the likelihood.
 
     Averages over posterior draws are biased unless each draw's `own` effects are among its points, and
-    the others are drawn given them. So `own` joins a stratum as it would have come from one, and its
-    reflection in that stratum completes the pair.
+    the others are drawn given them. So `own` joins an ellipsoid as it would have come from one, takes the
+    stratum that its length lies in, and is reflected there to complete the pair.
     """
-    shape = (len(values), model.n_subjects)
+    radius = Radius.of(model.n_effects)
     if own is not None:
-        home = choose(np.moveaxis(_log_terms(normals, own[:, :, None])[..., 0], 0, -1), rng)
-    points, stratum = [], 0
-    for normal in normals:
-        for factor, pairs in normal.strata:
-            offsets = rng.standard_normal((*shape, pairs, model.n_effects)) @ (factor * normal.colour)
-            if own is not None:
-                offsets[home == stratum, 0] = (own - normal.mean)[home == stratum]
-            points += [normal.mean[..., None, :] + offsets, normal.mean[..., None, :] - offsets]
-            stratum += 1
+        home = choose(_log_shares(parts, own[:, :, None])[:, :, 0], rng)
+    points = []
+    for index, part in enumerate(parts):
+        shape = (len(values), model.n_subjects, part.pairs)
+        noise = rng.standard_normal((*shape, model.n_effects))
+        length = radius.length((np.arange(1, part.pairs + 1) - rng.random(shape)) / part.pairs)
+        noise *= (length / np.sqrt(np.einsum("...i,...i->...", noise, noise)))[..., None]
+        offsets = noise @ part.colour
+        if own is not None:
+            here = home == index
+            beyond = radius.beyond(part.log_length(own[:, :, None])[here, 0])
+            offsets[here, np.minimum(beyond * part.pairs, part.pairs - 1).astype(int)] = (own - part.mean)[
+                here
+            ]
+        points += [part.mean[..., None, :] + offsets, part.mean[..., None, :] - offsets]
     z = np.concatenate(points, axis=2)
-    log_proposal = log_mean(np.moveaxis(_log_terms(normals, z), 0, -1)) + np.log(2 * stratum / z.shape[2])
+    log_proposal = log_mean(_log_shares(parts, z)) + np.log(2 * len(parts) / z.shape[2])
     log_likelihood = model.log_likelihood(values, z.transpose(0, 2, 1, 3)).transpose(0, 2, 1)
     return z, log_likelihood - 0.5 * np.einsum("...i,...i->...", z, z) - log_proposal

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlmebma.arrays import Floats, Ints
-from nlmebma.inference.inner import Normal, choose, log_mean, sample_effects
+from nlmebma.inference.inner import Ellipsoid, choose, log_mean, sample_effects
 from nlmebma.inference.modes import Modes, find_modes
 from nlmebma.inference.pilot import Pilot
 from nlmebma.inference.space import Space
 from nlmebma.model.model import Model
 from nlmebma.stats.proposals import StudentMixture
 
-#: Points come in blocks of 16: 12 around the mode, 2 further out, and 2 from the population as a defence.
+#: Points come in blocks of 16: 14 around the mode, and 2 from the population as a defence.
 #: A subject with an adapted mixture has blocks of 32, of which that mixture's 6 components get 24.
 BLOCK = 16
 ADAPTED_COMPONENTS = 6
@@ -38,28 +38,30 @@ class Tier:
         """Points and log weights, given the whole study's modes and own effects."""
         d, blocks = self.model.n_effects, self.points // (2 * BLOCK if self.adapted else BLOCK)
         whiten = np.linalg.cholesky(modes.precision[:, self.subjects, :d, :d])
-        strata = ((1.05, (2 if self.adapted else 6) * blocks), (1 + 2 / np.sqrt(d), blocks))
-        normals = [
-            Normal(modes.z[:, self.subjects, :d], whiten, np.linalg.inv(whiten), _log_det(whiten), strata),
-            Normal(np.zeros(d), np.eye(d), np.eye(d), 0.0, ((1.0, blocks),)),
+        around_mode = (3 if self.adapted else 7) * blocks
+        parts = [
+            Ellipsoid(
+                modes.z[:, self.subjects, :d], whiten, np.linalg.inv(whiten), _log_det(whiten), around_mode
+            ),
+            Ellipsoid(np.zeros(d), np.eye(d), np.eye(d), np.zeros(()), blocks),
         ]
         if self.adapted:
             centre, law = self.model.law(values)
             law, inverse = law[:, None], np.linalg.inv(law)[:, None]
             for c in range(ADAPTED_COMPONENTS):
                 mean = np.array([mixture.means[c, :d] for mixture in self.adapted])
-                root = np.array([mixture.roots[c, :d, :d] for mixture in self.adapted])
-                normals.append(
-                    Normal(
+                root = 1.1 * np.array([mixture.roots[c, :d, :d] for mixture in self.adapted])
+                parts.append(
+                    Ellipsoid(
                         (inverse @ (mean - centre)[..., None])[..., 0],
                         (np.linalg.inv(root) @ law).mT,
                         (inverse @ root).mT,
                         _log_det(law) - _log_det(root),
-                        ((1.2, 2 * blocks),),
+                        2 * blocks,
                     )
                 )
         own = None if own is None else own[:, self.subjects, :d]
-        return sample_effects(self.model, values, normals, rng, own)
+        return sample_effects(self.model, values, parts, rng, own)
 
 
 def _log_det(triangular: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """The search for every region that holds posterior mass. Converged chains do not prove there is one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,16 +68,20 @@ def search(model: Model, space: Space) -> Regions:
         found.append(pilot)
         return pilot
 
-    for coordinate, places in _tethers(model, space):
+    for ridge in _ridges(model, space):
         origin = best()
-        # Walk outwards from the peak, so that each climb starts beside the last one's end.
+        # Walk outwards, so that each climb starts beside the last one's end.
+        first = origin.scores.copy()
+        if ridge.switched_off is not None:
+            first[[ridge.coordinate, ridge.switched_off]] = -np.inf, min(-3.5, first[ridge.switched_off] - 2)
         for side in (-1, 1):
-            last = origin
-            for place in sorted(places, key=lambda place: side * place):
-                if side * (place - origin.scores[coordinate]) > 0.3:
-                    start = last.scores.copy()
-                    start[coordinate] = place
-                    last = explore(Surface(model, space, Tether(coordinate, place)), start, last.z)
+            start, z = first, origin.z
+            for place in sorted(ridge.places, key=lambda place: side * place):
+                if side * (place - first[ridge.coordinate]) > 0.3:
+                    start = np.where(np.arange(space.size) == ridge.coordinate, place, start)
+                    pilot = explore(Surface(model, space, Tether(ridge.coordinate, place)), start, z)
+                    if ridge.switched_off is None:
+                        start, z = pilot.scores, pilot.z
     for mirror in (_flip_flop, _swap_peripherals):
         for pilot in [
             p for p in found if p.height > best().height - 4 and (p is best() or mirror is not _flip_flop)
@@ -108,17 +113,28 @@ def _first_peak(free: Surface) -> Pilot:
     return pilot
 
 
-def _tethers(model: Model, space: Space) -> list[tuple[int, tuple[float, ...]]]:
-    """The scores along which ridges run, and the places to visit on each."""
-    structure = model.candidate.structure
+class _Ridge(NamedTuple):
+    """Places to visit along one score; with `switched_off`, from starts where that other score is tiny."""
+
+    coordinate: int
+    places: tuple[float, ...]
+    switched_off: int | None = None
+
+
+def _ridges(model: Model, space: Space) -> list[_Ridge]:
+    """A compartment that the data barely support can hide by a tiny volume, or a tiny or huge flow."""
+    structure, at = model.candidate.structure, {name: k for k, name in enumerate(space.names)}
     if structure.kind != "linear":
-        return [
-            (space.names.index(name), (-2.0, 2.0)) for name in structure.parameters if name in space.names
-        ]
-    ridges = [next((n for n in pair if n in space.names), "") for pair in (("VP", "Q"), ("VP2", "Q2"))]
-    tethers = [(space.names.index(name), (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)) for name in ridges if name]
-    timing = [name for name in ("LAG", "DUR") if name in space.names]
-    return [*tethers, *((space.names.index(name), (-1.5, 0.0, 1.5)) for name in timing)]
+        return [_Ridge(at[name], (-2.0, 2.0)) for name in structure.parameters if name in at]
+    ridges = [_Ridge(at[name], (-1.5, 0.0, 1.5)) for name in ("LAG", "DUR") if name in at]
+    for flow, volume in (("Q", "VP"), ("Q2", "VP2")):
+        if volume in at:
+            ridges.append(_Ridge(at[volume], (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)))
+        if flow in at:
+            ridges.append(_Ridge(at[flow], (-3.0, -1.5, 0.0, 1.5, 3.0)))
+        if flow in at and volume in at:
+            ridges.append(_Ridge(at[volume], (-1.5, 0.0, 1.5), switched_off=at[flow]))
+    return ridges
 
 
 def _flip_flop(model: Model, values: Floats) -> Floats | None:

@@ -24,7 +24,6 @@ class Rows(NamedTuple):
     prediction: Floats
     location: Floats
     scale: Floats
-    simulated: Floats
     log_density: Floats  # of DV itself, censoring included; 0 where there is none
 
 
@@ -103,11 +102,9 @@ class Model:
         log_likelihood, residuals = self._evaluate(("likelihood", "residuals"), values, z)
         return _impossible_if_nan(log_likelihood), residuals
 
-    def simulate(self, values: Floats, z: Floats, noise: Floats | None = None) -> Rows:
-        """Predict `rows`. `noise`, (S, K, R), is standard normal, or standard t under Student-t tails."""
-        if noise is None:
-            noise = np.zeros((*z.shape[:2], len(self.rows)))
-        rows = Rows(*self._evaluate(("rows",), values, z, noise))
+    def simulate(self, values: Floats, z: Floats) -> Rows:
+        """Predict `rows`, with the distribution of a sample at each."""
+        rows = Rows(*self._evaluate(("rows",), values, z))
         _impossible_if_nan(rows.log_density)
         return rows
 
@@ -147,32 +144,29 @@ class Model:
         return self._at_no_rows, [n * (4 if "exposure" in outputs else len(self.candidate.structure.scales))]
 
     def _evaluate(
-        self, outputs: tuple[str, ...], values: Floats, z: Floats, *noise: Floats, threshold: float = 0.0
+        self, outputs: tuple[str, ...], values: Floats, z: Floats, threshold: float = 0.0
     ) -> list[Floats]:
         if z.shape != (len(values), z.shape[1], self.n_subjects, self.n_effects):
             raise ValueError(f"effects have shape {z.shape}, which does not fit the model and its values")
         evaluator, widths = self._plan(outputs)
         try:
-            return evaluator(outputs, [values, z, *noise], widths, z.shape[1], threshold)
+            return evaluator(outputs, [values, z], widths, z.shape[1], threshold)
         except RuntimeError:
             if self.candidate.structure.kind == "linear":
                 raise
         # A user's function, such as an ODE solver, gave up somewhere: halve the job to find where.
         if len(values) > 1:
             axis, cut = 0, len(values) // 2
-            jobs = [(self, values[s], z[s], *(e[s] for e in noise)) for s in (slice(cut), slice(cut, None))]
+            jobs = [(self, values[s], z[s]) for s in (slice(cut), slice(cut, None))]
         elif z.shape[1] > 1:
             axis = 1
-            jobs = [(self, values, z[:, [k]], *(e[:, [k]] for e in noise)) for k in range(z.shape[1])]
+            jobs = [(self, values, z[:, [k]]) for k in range(z.shape[1])]
         elif self.n_subjects > 1:
             axis = 2
-            jobs = [
-                (one, values, z[:, :, [i], : one.n_effects], *(e[..., self.row_subject == i] for e in noise))
-                for i, one in enumerate(self._singles)
-            ]
+            jobs = [(one, values, z[:, :, [i], : one.n_effects]) for i, one in enumerate(self._singles)]
         else:
             return [np.full((1, 1, width), np.nan) for width in widths]
-        parts = [model._evaluate(outputs, *arrays, threshold=threshold) for model, *arrays in jobs]
+        parts = [model._evaluate(outputs, some, points, threshold) for model, some, points in jobs]
         return [np.concatenate(pieces, axis=axis) for pieces in zip(*parts, strict=True)]
 
     @cached_property

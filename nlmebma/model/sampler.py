@@ -1,7 +1,9 @@
 """NUTS on a model, through cmdstanpy."""
 
+import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from nlmebma.errors import NlmebmaError
 from nlmebma.model.evaluator import Loaded, json_members, request
 from nlmebma.model.model import Model
 from nlmebma.toolchain.install import use_cmdstan
+
+log = logging.getLogger(__name__)
 
 CHAINS = 4
 
@@ -39,6 +43,22 @@ class Chains:
     values: Floats  # (draws, P)
     effects: Floats  # (draws, N, d), standardised
     divergences: int
+
+
+@contextmanager
+def _quiet_cmdstanpy() -> Iterator[None]:
+    """Send cmdstanpy's warnings to our debug log. They concern attempts that our own checks will judge."""
+
+    def divert(record: logging.LogRecord) -> bool:
+        log.debug("cmdstanpy: %s", record.getMessage())
+        return False
+
+    logger = logging.getLogger("cmdstanpy")
+    logger.addFilter(divert)
+    try:
+        yield
+    finally:
+        logger.removeFilter(divert)
 
 
 class Sampler:
@@ -68,7 +88,7 @@ class Sampler:
         use_cmdstan()
         model = self._model
         starts: list[Any] = [self._start(rng) for _ in range(CHAINS)]
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, _quiet_cmdstanpy():
             data = Path(folder, "data.json")
             data.write_text(f"{{{self._members},{request()}}}", encoding="utf-8")
             try:

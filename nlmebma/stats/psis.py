@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
-from scipy.optimize import brentq
 
 from nlmebma.arrays import Floats, Ints
 
@@ -45,6 +43,8 @@ def effective_size(log_weights: Floats) -> float:
 
 def smooth(log_weights: Floats) -> Smoothed:
     """Replace the largest weights by the quantiles of a generalised Pareto fit to them."""
+    from arviz_stats.base import array_stats  # slow to import, and predicting never needs it
+
     top = log_weights.max()
     relative = np.maximum(log_weights - top, -600.0)
     try:
@@ -64,10 +64,12 @@ def temper(log_weights: Floats, size: float) -> Floats:
     if effective_size(log_weights) >= size:
         return normalise(log_weights)
 
-    def excess(log_power: float) -> float:
-        return effective_size(np.exp(log_power) * log_weights) - min(size, len(log_weights) / 2)
-
-    return normalise(np.exp(0.0 if excess(0.0) >= 0 else brentq(excess, -40, 0, xtol=0.01)) * log_weights)
+    low, high = -40.0, 0.0  # the log of the power, by bisection
+    for _ in range(12):
+        middle = (low + high) / 2
+        enough = effective_size(np.exp(middle) * log_weights) >= min(size, len(log_weights) / 2)
+        low, high = (middle, high) if enough else (low, middle)
+    return normalise(np.exp(low) * log_weights)
 
 
 def resample(weights: Floats, n: int, rng: np.random.Generator) -> Ints:

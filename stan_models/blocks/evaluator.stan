@@ -5,7 +5,6 @@ generated quantities {
   matrix[n_rows, want_rows ? n_total : 0] prediction;
   matrix[n_rows, want_rows ? n_total : 0] row_location;
   matrix[n_rows, want_rows ? n_total : 0] row_scale;
-  matrix[n_rows, want_rows ? n_total : 0] simulated;
   matrix[n_rows, want_rows ? n_total : 0] row_log_density;
   matrix[n_parameters * n_subjects, want_parameters ? n_total : 0] subject_parameters;
   matrix[n_parameters * n_subjects, want_law ? n_sets : 0] law_centre;
@@ -58,10 +57,6 @@ generated quantities {
           prediction[ : , at] = f;
           row_location[ : , at] = location;
           row_scale[ : , at] = spread;
-          simulated[ : , at] = location + spread .* given_noise[ : , at];
-          if (error_model == 5) {
-            simulated[ : , at] = exp(simulated[ : , at]);
-          }
           row_log_density[ : , at] = scores.1;
         }
       }

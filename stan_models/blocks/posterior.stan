@@ -2,10 +2,9 @@ parameters {
   // Sampled
   vector[size(pilot_centre)] w;
   vector[size(pull)] z;
-  // Given to the evaluator: tables, standardised effects, and standard residual noise
+  // Given to the evaluator: parameter tables and standardised effects
   matrix[n_values, n_sets] given_values;
   matrix[n_effects, n_subjects * n_total] given_effects;
-  matrix[n_rows, want_rows ? n_total : 0] given_noise;
 }
 model {
   #include blocks/unwhiten.stan

@@ -15,16 +15,17 @@ matrix symmetric_rates(matrix p, int e, int n) {
     rates[1, j] = -p[e, 2 * j - 1] / sqrt(p[e, 2] * p[e, 2 * j]);
     rates[j, 1] = rates[1, j];
   }
-  // Two equal peripheral rates would hide one mode from the central compartment altogether.
+  // Two equal peripheral rates would hide one mode from the central compartment, so shrink one volume.
   if (n == 3 && abs(rates[3, 3] - rates[2, 2]) < 1e-7 * rates[2, 2]) {
-    rates[3, 3] += 2e-7 * rates[2, 2];
+    rates[3] *= 1 + 1e-7;
+    rates[ : , 3] *= 1 + 1e-7;
   }
   return rates;
 }
 
 /** Eigenvectors and ascending eigenvalues; NaN, and no exception, where the parameters are not finite. */
-tuple(matrix, vector) eigenmodes(matrix p, int e, int n) {
-  matrix[n, n] rates = symmetric_rates(p, e, n);
+tuple(matrix, vector) eigenmodes(matrix rates) {
+  int n = rows(rates);
   if (!(sum(abs(rates)) < positive_infinity())) {
     return (rep_matrix(not_a_number(), n, n), rep_vector(not_a_number(), n));
   }
@@ -53,11 +54,12 @@ matrix disposition(matrix p, int e, int n) {
     modes[minor, 2] = 2 * dilution * coupling / (gap * (gap + abs(excess)));
     modes[3 - minor, 2] = dilution - modes[minor, 2];
   } else {
-    tuple(matrix[n, n], vector[n]) system = eigenmodes(p, e, n);
+    matrix[n, n] rates = symmetric_rates(p, e, n);
+    tuple(matrix[n, n], vector[n]) system = eigenmodes(rates);
     modes[ : , 1] = system.2;
     modes[ : , 2] = dilution * square(system.1[1]');
     // The determinant gives the slowest rate to full relative precision.
-    modes[1, 1] = k10 * p[e, 3] / p[e, 4] * p[e, 5] / p[e, 6] / (modes[2, 1] * modes[3, 1]);
+    modes[1, 1] = k10 * rates[2, 2] * rates[3, 3] / (modes[2, 1] * modes[3, 1]);
   }
   return modes;
 }
@@ -68,8 +70,8 @@ vector carry_amounts(vector x, matrix p, int before, int after) {
   if (n == 1) {
     return x * (p[before, 2] / p[after, 2]);
   }
-  matrix[n, n] from = eigenmodes(p, before, n).1;
-  matrix[n, n] into = eigenmodes(p, after, n).1;
+  matrix[n, n] from = eigenmodes(symmetric_rates(p, before, n)).1;
+  matrix[n, n] into = eigenmodes(symmetric_rates(p, after, n)).1;
   vector[n] scaled = from * (x ./ from[1]');
   for (j in 1 : n) {
     scaled[j] *= sqrt(p[before, 2 * j] / p[after, 2 * j]);
@@ -92,6 +94,7 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
   vector[n + has_depot] decay;
   matrix[n + has_depot, 2] response; // to a unit bolus by each route
   real depot_gain;
+  real from_depot;
   vector[n + has_depot] state;
   vector[n + has_depot] put_aside;
   vector[2] rate;
@@ -108,7 +111,10 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
           c = fma(state[m], exp(decay[m] * line.1[j]), c);
         }
         if (has_depot) {
-          c = fma(depot_gain * state[depot], exp(decay[depot] * line.1[j]), c);
+          if (line.3[j - 1] != step_sample()) {
+            from_depot = depot_gain * state[depot];
+          }
+          c = fma(from_depot, exp(decay[depot] * line.1[j]), c);
         }
       }
       // At the instant that the first input begins, the terms cancel only to rounding error.

@@ -47,10 +47,10 @@ def test_a_sample_below_the_limit_counts_as_a_probability():
         ("lognormal", 0.2),
     ],
 )
-def test_error_models_score_and_simulate_as_scipy_does(error, scale, tails):
+def test_error_models_score_as_scipy_does(error, scale, tails):
     columns = {"DV": [2, 2, 2, 4, 9], "CENS": [0, 1, 1, -1, 1], "LIMIT": [np.nan, np.nan, 1, np.nan, 8]}
     model = make_model(observed_at([3] * 5, **columns), ONE | SIGMAS | {"nu": 4.0}, error=error, tails=tails)
-    to, back = (np.log, np.exp) if error == "lognormal" else (np.asarray, np.asarray)
+    to = np.log if error == "lognormal" else np.asarray
     law = stats.norm(to(3), scale) if tails == "normal" else stats.t(4, to(3), scale)
     expected = [
         law.pdf(to(2)) / (2 if error == "lognormal" else 1),
@@ -59,10 +59,10 @@ def test_error_models_score_and_simulate_as_scipy_does(error, scale, tails):
         law.sf(to(4)),
         law.sf(to(8)) - law.sf(to(9)),
     ]
-    rows = model.simulate(*at_centre(model), np.full((1, 1, 5), -0.7))
+    rows = model.simulate(*at_centre(model))
     assert rows.log_density[0, 0] == pytest.approx(np.log(expected), rel=1e-6)
     assert model.log_likelihood(*at_centre(model))[0, 0] == pytest.approx(np.log(expected), rel=1e-6)
-    assert rows.simulated[0, 0] == pytest.approx(back(to([3] * 5) - 0.7 * scale))
+    assert [rows.location[0, 0, 0], rows.scale[0, 0, 0]] == pytest.approx([float(to(3)), scale])
 
 
 def test_covariate_effects_multiply_the_typical_value():
