@@ -1,6 +1,7 @@
 """From cells to values: missing codes, decimal marks and numbers."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,7 @@ _MISSING = frozenset(("", ".", "NA", "N/A", "#N/A", "NAN", "NULL", "<NA>"))
 _MISSING_CODES = (-99, -999, -9999)
 _TRUTH = {"TRUE": 1.0, "FALSE": 0.0}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,500 or 1.500: a fraction, or thousands?
+_PLAIN = re.compile(r"(?:[0-9.,eE +-]++|NA)*+")
 _AS_PYTHON = str.maketrans(",dD", ".ee")
 _WHOLE = re.compile(r"\d{1,15}\.0*|\d\.\d+[eE]\+\d\d")
 
@@ -35,12 +37,24 @@ class _Text:
         return cls([text.strip().replace("−", "-") for text in texts] + [""], codes)
 
     @cached_property
+    def joined(self) -> str:
+        """All the distinct cells, for a quick look at which characters occur."""
+        return " ".join(self.distinct)
+
+    def doubtful(self, mark: str | None) -> list[bool]:
+        """Flag the distinct cells that are like 1,500 or 1.500 and lack the decimal `mark`."""
+        if mark == "." and "," not in self.joined:
+            return [False] * len(self.distinct)
+        return [bool(_GROUPED.fullmatch(cell)) and cell[-4] != mark for cell in self.distinct]
+
+    @cached_property
     def proven_marks(self) -> set[str]:
         """The decimal marks that its numbers show beyond doubt."""
         return {
             mark
             for mark in ".,"
-            if any(
+            if mark in self.joined
+            and any(
                 mark in cell and NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
                 for cell in self.distinct
             )
@@ -71,7 +85,7 @@ def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place
         if text := texts.get(name):
             marks = text.proven_marks or in_file or (set() if separator == ";" else {"."})
             mark = settings.decimal or (min(marks) if len(marks) == 1 else None)
-            doubtful = [bool(_GROUPED.fullmatch(cell)) and cell[-4] != mark for cell in text.distinct]
+            doubtful = text.doubtful(mark)
             if any(doubtful) and all(
                 NUMBER.fullmatch(cell) or cell.upper() in missing or cell[0] == "<" for cell in text.distinct
             ):
@@ -82,17 +96,25 @@ def values_of(cells: pd.DataFrame, separator: str, settings: DataSettings, place
                     'if it is a fraction, give its mark in [data], as decimal = "." or decimal = ",".',
                     column,
                 )
-            values = _parse(text.distinct, doubtful, mark, missing)[text.codes]
+            values = _parse(text, doubtful, mark, missing)[text.codes]
         else:
             values = column.to_numpy(dtype=float, na_value=np.nan)
+            if str(column.dtype).lower() == "float32":  # 0.1 as it prints, not 0.10000000149
+                values = values.astype(np.float32).astype(str).astype(float)
         if values.dtype == float:
             values = np.where(np.isin(values, numeric_codes), np.nan, values)
         columns[name] = pd.Series(values, index=cells.index, dtype=values.dtype)
     return pd.DataFrame(columns)
 
 
-def _parse(texts: list[str], doubtful: list[bool], mark: str | None, missing: frozenset[str]) -> np.ndarray:
+def _parse(column: _Text, doubtful: list[bool], mark: str | None, missing: frozenset[str]) -> np.ndarray:
     """Convert a column's distinct cells, to text if any of them is a word."""
+    texts = column.distinct
+    if not any(doubtful) and _PLAIN.fullmatch(column.joined):
+        with suppress(ValueError):  # nearly every column; 1-2 or 1.2.3 takes the slow way
+            return np.array(
+                ["nan" if text in missing else text.replace(",", ".") for text in texts], dtype=float
+            )
     numbers, words = np.full(len(texts), np.nan), {}
     for position, text in enumerate(texts):
         if not NUMBER.fullmatch(text):

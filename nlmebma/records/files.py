@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 
-from nlmebma.records.grid import HEADER_ROWS, find_header, frame_of
+from nlmebma.records.grid import HEADER_ROWS, Row, find_header, frame_of
 from nlmebma.records.place import Place, listed
 from nlmebma.spec.data_settings import DataSettings
 from nlmebma.spec.suggestions import suggest
@@ -100,14 +100,14 @@ def _from_workbook(content: bytes, settings: DataSettings, place: Place) -> pd.D
         ) from None
     width = max(map(len, rows), default=0)
     _check_size(len(rows), width, place)
-    return frame_of([row + [""] * (width - len(row)) for row in rows], settings, place)
+    return frame_of([row + ("",) * (width - len(row)) for row in rows], settings, place)
 
 
-def _sheet_rows(sheet: Any, place: Place) -> Iterator[list[str]]:
+def _sheet_rows(sheet: Any, place: Place) -> Iterator[Row]:
     sheet.reset_dimensions()  # the size that a workbook declares is often wrong
     for number, row in enumerate(sheet.iter_rows(values_only=True)):
         _check_size(number, len(row), place)
-        yield [cell_text(cell) for cell in row]
+        yield tuple(map(cell_text, row))
 
 
 def cell_text(cell: Any) -> str:
@@ -118,10 +118,10 @@ def cell_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return map(tuple, csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
 def _from_text(content: bytes, settings: DataSettings, place: Place) -> tuple[pd.DataFrame, str]:
@@ -152,7 +152,7 @@ def _from_text(content: bytes, settings: DataSettings, place: Place) -> tuple[pd
     return frame_of(rows, settings, place), separator
 
 
-def _refuse_swallowed_rows(rows: list[list[str]], separator: str, place: Place) -> None:
+def _refuse_swallowed_rows(rows: list[Row], separator: str, place: Place) -> None:
     """A quoted cell may hold line breaks, but not what look like further records."""
     for number, row in enumerate(rows, start=1):
         if any("\n" in cell and cell.count(separator) >= max(2, len(row) - 1) for cell in row):

@@ -13,6 +13,7 @@ from nlmebma.records.place import Place, counted, rows_text
 from nlmebma.spec.data_settings import DataSettings
 
 HEADER_ROWS = 200  # how far down the header may be
+Row = tuple[str, ...]  # unlike lists, tuples of text cost the garbage collector nothing
 
 _KNOWN = {*PER_ROW, "DOSE", *chain(*ALIASES.values())}
 NUMBER = re.compile(r"\s*[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eEdD][+-]?\d+)?\s*", re.ASCII)
@@ -25,17 +26,17 @@ class Header(NamedTuple):
     score: float  # 0: no table; up to 1: a table with no known names; else the number of known names
 
 
-def _is_record(row: list[str]) -> bool:
+def _is_record(row: Row) -> bool:
     numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
     return numbers >= 2 and not row[0].lstrip().startswith(("#", "C ", "c "))
 
 
-def _names(row: list[str]) -> list[str]:
+def _names(row: Row) -> list[str]:
     first = row[0].strip().lstrip("#@").strip()
-    return row[1:] if row[0].strip() and not first else [first, *row[1:]]
+    return list(row[1:]) if row[0].strip() and not first else [first, *row[1:]]
 
 
-def find_header(rows: Iterable[list[str]], settings: DataSettings) -> Header:
+def find_header(rows: Iterable[Row], settings: DataSettings) -> Header:
     """Find the row with the most known names; a title or a comment may mention some too."""
     known = _KNOWN | {name.upper() for name in settings.columns.values()}
     best = Header(0, 0)
@@ -58,7 +59,7 @@ def find_header(rows: Iterable[list[str]], settings: DataSettings) -> Header:
     return best
 
 
-def frame_of(rows: list[list[str]], settings: DataSettings, place: Place) -> pd.DataFrame:
+def frame_of(rows: list[Row], settings: DataSettings, place: Place) -> pd.DataFrame:
     """Return the records under their column names, indexed by row from 1."""
     position, score = find_header(rows[:HEADER_ROWS], settings)
     if score == 0:
