@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from nlmebma.errors import InputError
-from nlmebma.records.names import ALIASES, STANDARD
+from nlmebma.records.names import ALIASES, SAMPLING, STANDARD
 from nlmebma.records.place import Place, listed
 from nlmebma.spec.data_settings import DataSettings
 from nlmebma.spec.expressions import columns_of, find_column
@@ -66,7 +66,9 @@ def sources(names: list[str], settings: DataSettings, place: Place, *, training:
             raise place.error(f"in columns, {error}") from None
         if found is not None:
             chosen[ours.upper()] = found
-        elif training or not (ours.upper() in names or ours.upper() in ("DV", "MDV", "CENS", "LIMIT")):
+        elif not training and ours.upper() in (*SAMPLING, "MDV") and ours.upper() not in names:
+            place.notes.append(f"There is no column {theirs}, so no {ours.upper()}.")
+        elif training or ours.upper() not in names:
             backwards = ours.upper() in names and theirs.upper() in _STANDARD
             remedy = (
                 f'Write our name first: {theirs.upper()} = "{ours}".' if backwards else suggest(theirs, names)

@@ -1,7 +1,5 @@
 """Blank cells and computed columns."""
 
-from collections.abc import Collection
-
 import numpy as np
 import pandas as pd
 
@@ -33,11 +31,17 @@ def per_subject(table: pd.DataFrame, subject: pd.Series) -> pd.DataFrame:
     return table.assign(**filled)
 
 
-def carried(table: pd.DataFrame, subject: pd.Series, skip: Collection[str] = ()) -> pd.DataFrame:
+def row_columns(table: pd.DataFrame, subject: pd.Series) -> list[str]:
+    """Return the columns that describe rows rather than whole subjects."""
+    distinct = table.groupby(subject).nunique(dropna=False).max()
+    return [name for name in table.columns if name in PER_ROW or distinct[name] > 1]
+
+
+def carried(table: pd.DataFrame, subject: pd.Series) -> pd.DataFrame:
     """Fill each blank covariate with the subject's previous value, or with their only value."""
     filled = {}
     for name, column in table.items():
-        if name in PER_ROW or name in skip or not column.hasnans:
+        if name in PER_ROW or not column.hasnans:
             continue
         codes, distinct = pd.factorize(column)
         groups = pd.Series(codes, index=table.index).where(codes >= 0).groupby(subject)
@@ -54,9 +58,8 @@ def evaluate_where(
     expression: str | float, table: pd.DataFrame, optional: pd.Series, purpose: str, place: Place
 ) -> pd.Series:
     """Evaluate an expression, leaving out of the result any `optional` rows that have no value."""
-    while is_computable(
-        expression, table
-    ):  # each turn removes the rows that one part of the expression refuses
+    while is_computable(expression, table):
+        # Each turn removes the rows that one part of the expression refuses.
         try:
             return evaluate(str(expression), table)
         except ExpressionValueError as error:
@@ -79,14 +82,10 @@ def derived(
     optional = pd.Series(False, index=table.index)
     no_dose = table["AMT"] == 0 if "AMT" in table else optional
     if name in ("AMT", "DV", "DVID", "CMT"):
-        inputs = per_subject(inputs, subject)
-        own = inputs.loc[
-            :,
-            [
-                column in PER_ROW or inputs[column].groupby(subject).nunique(dropna=False).max() > 1
-                for column in inputs
-            ],
-        ]
+        filled = per_subject(inputs, subject)
+        if row_columns(filled, subject):  # otherwise a value on first rows only is the dose itself
+            inputs = filled
+        own = inputs[row_columns(inputs, subject)]
         optional = own.isna().any(axis=1) & (own.isna() | (own == 0)).all(axis=1)
         if name == "CMT":
             optional &= no_dose

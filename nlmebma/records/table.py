@@ -8,9 +8,9 @@ import pandas as pd
 from nlmebma.records.cells import identifiers, values_of
 from nlmebma.records.clock import with_elapsed_time
 from nlmebma.records.columns import dose_sources, is_replaced, sources, tidy_names
-from nlmebma.records.derive import derived, inputs_of, is_computable, per_subject
+from nlmebma.records.derive import derived, inputs_of, is_computable, per_subject, row_columns
 from nlmebma.records.files import read_cells
-from nlmebma.records.names import DOSING, SAMPLING, STANDARD
+from nlmebma.records.names import DOSING, PER_ROW, SAMPLING, STANDARD
 from nlmebma.records.place import Place, counted, listed
 from nlmebma.spec.data_settings import DataSettings
 from nlmebma.spec.expressions import find_column
@@ -27,7 +27,7 @@ class Table:
     ids: pd.Series  # as the file spells them
     subject: pd.Series  # one number for each run of rows with the same ID
     renamed: tuple[str, ...]  # the file's names for columns that also have one of ours
-    outcomes: tuple[str, ...]  # columns that hold DV under another name
+    outcomes: tuple[str, ...]  # columns that hold DV under another name, or are computed from it
 
 
 def read_table(
@@ -52,17 +52,10 @@ def read_table(
     }
     if "ID" in derive:
         values["ID"] = place.evaluate(derive.pop("ID"), values, "derive: ID =")
-        ids = identifiers(values["ID"])
+        ids = _checked_ids(values["ID"], place)
     else:
         _require("ID", values, place)
-        ids = identifiers(cells[chosen.get("ID", "ID")]).loc[values.index]
-    place.refuse(
-        ids.isna(), "the ID is missing. Give it on every row, or start a row that is no record with #."
-    )
-    totals = {name for name in ids.unique() if name.upper().rstrip(":") in _SUMMARIES}
-    place.refuse(
-        ids.isin(totals), "this looks like a summary row, not a subject. Delete it, or start it with #."
-    )
+        ids = _checked_ids(cells.loc[values.index, chosen.get("ID", "ID")], place)
     subject = (ids != ids.shift()).cumsum()
     if not training and not {"TIME", "DV", "AMT", "EVID"} & set(values.columns) and subject.is_unique:
         values["TIME"] = 0.0  # a list of subjects and their covariates, for whom doses are to be tried
@@ -71,17 +64,15 @@ def read_table(
         values = with_elapsed_time(values, subject, settings, place)
     outcomes = [chosen["DV"]] if "DV" in chosen else []
     for name, expression in derive.items():
-        if not training and not is_computable(expression, values) and (name in SAMPLING or name in values):
-            continue  # a file for prediction may lack the outcome, or give the column ready made
+        ready_made = name in values and is_replaced(name, settings)
+        about_no_outcome = name in (*SAMPLING, "MDV") and "DV" not in values
+        if not training and (ready_made or about_no_outcome) and not is_computable(expression, values):
+            continue
+        inputs = values[inputs_of(expression, values)]
         if name == "DV":
-            constant = (
-                per_subject(values[inputs_of(expression, values)], subject)
-                .groupby(subject)
-                .nunique(dropna=False)
-            )
-            outcomes += [
-                column for column in constant if column not in STANDARD and constant[column].max() > 1
-            ]
+            outcomes += set(row_columns(per_subject(inputs, subject), subject)) - set(PER_ROW)
+        elif name not in PER_ROW and {"DV", *outcomes} & set(inputs.columns):
+            outcomes.append(name)
         column = derived(name, expression, values, subject, place)
         values[name] = column.fillna(0.0) if name in DOSING else column
     if training and settings.keep is not None:
@@ -89,6 +80,18 @@ def read_table(
         values, ids, subject = values[kept], ids[kept], subject[kept]
     _refuse_reused_ids(ids, subject, place)
     return Table(values, ids, subject, tuple(set(chosen.values()) - set(chosen)), tuple(outcomes))
+
+
+def _checked_ids(cells: pd.Series, place: Place) -> pd.Series:
+    ids = identifiers(cells)
+    place.refuse(
+        ids.isna(), "the ID is missing. Give it on every row, or start a row that is no record with #."
+    )
+    totals = {name for name in ids.unique() if name.upper().rstrip(":") in _SUMMARIES}
+    place.refuse(
+        ids.isin(totals), "this looks like a summary row, not a subject. Delete it, or start it with #."
+    )
+    return ids
 
 
 def _renamed(values: pd.DataFrame, chosen: dict[str, str]) -> pd.DataFrame:

@@ -178,3 +178,15 @@ def test_keep_may_not_take_doses_from_samples(read):
     assert read(text, keep="STUDY == 2", training=False).ids == ("1", "2")
     with pytest.raises(InputError, match=r"rows 2, 4: keep .* removes doses"):
         read(text, keep="TIME > 0")
+
+
+@pytest.mark.parametrize("weight", [".", "70"])
+def test_a_dose_on_the_first_row_is_not_filled_down(read, weight):
+    text = f"ID,TIME,MGKG,DV,WT 1,0,2,.,70 1,1,.,3,{weight} 1,2,.,.,{weight}"
+    assert read(text, derive={"AMT": "MGKG * WT"}).events["AMT"].tolist() == [140, 0, 0]
+
+
+def test_a_file_for_prediction_never_skips_a_conversion(read):
+    with pytest.raises(InputError, match="needs a column 'WT'"):
+        read("ID,TIME,AMT 1,0,2 1,1,.", derive={"AMT": "AMT * WT"}, training=False)
+    assert read("ID,TIME,AMT 1,0,140", derive={"AMT": "MGKG * WT"}, training=False).events["AMT"][0] == 140

@@ -39,9 +39,11 @@ def test_a_flag_on_the_first_row_is_not_carried_forward(read):
 
 
 def test_a_derived_dv_stays_blank_and_is_no_covariate(read):
-    records = read("ID,TIME,AMT,LNDV 1,0,5,. 1,1,.,0 1,2,.,.", derive={"DV": "exp(LNDV)"})
+    records = read(
+        "ID,TIME,AMT,LNDV 1,0,5,. 1,1,.,0 1,2,.,.", derive={"DV": "exp(LNDV)", "LOW": "missing(DV)"}
+    )
     np.testing.assert_array_equal(records.events["DV"], [np.nan, 1, np.nan])
-    for outcome in ("DV", "LNDV"):
+    for outcome in ("DV", "LNDV", "LOW"):
         with pytest.raises(InputError, match=outcome):
             records.covariate(outcome)
 
