@@ -160,7 +160,7 @@ def _verdict(result: "DoseTable", name: str, lines: "pd.DataFrame", units: "Unit
     given = f"over {line['infusion']:g}{time}" if line["infusion"] else line["route"]
     edge = lines["dose"].nunique() > 1 and line["dose"] in (lines["dose"].min(), lines["dose"].max())
     return (
-        f"Best of those tried: {line['dose']:g}{amount} {given} every {line['interval']:g}{time}, with a "
-        f"{line['p_within']:.0%} probability of meeting the target."
-        + (" That dose is at the end of the range tried, so try a wider one." if edge else "")
+        f"Best of those tried: {line['dose']:g}{amount} {given} every {line['interval']:g}{time}, which "
+        f"meets the target with probability {line['p_within']:.0%}."
+        + (" It is at an end of the doses tried: a wider range may do better." if edge else "")
     )

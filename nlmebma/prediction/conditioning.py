@@ -1,9 +1,9 @@
 """One subject's random effects and population draws given their samples, one sampling time after another.
 
 A pool of importance draws is reweighted by each new time's samples. When its effective size falls too
-low, a proposal is fitted to it, tempered if need be, and a fresh pool is drawn. Draws are therefore
-independent, each prefix's marginal likelihood is estimated directly rather than as a product of noisy
-steps, and nothing depends on a later sample.
+low, a proposal is fitted to it, tempered if need be, joined by any other modes that a search finds, and
+a fresh pool is drawn. Draws are therefore independent, each prefix's marginal likelihood is estimated
+directly rather than as a product of noisy steps, and nothing depends on a later sample.
 """
 
 import math
@@ -15,8 +15,11 @@ import numpy as np
 
 from nlmebma.arrays import Floats, Ints
 from nlmebma.model.model import Model
+from nlmebma.prediction.coordinates import Coordinates
+from nlmebma.prediction.job import only_samples
 from nlmebma.prediction.population import Population, refuse_failures, spread_over, stratified_normal
-from nlmebma.prediction.proposal import Proposal, Whitening
+from nlmebma.prediction.proposal import Proposal
+from nlmebma.prediction.rivals import Rivals, find_rivals
 from nlmebma.records.place import Place
 from nlmebma.stats.psis import effective_size, normalise, temper
 
@@ -75,8 +78,8 @@ class Conditioner:
         self._ess_to_fit = max(150, model.n_effects**2, 10 * population.scores.shape[1])
 
     @cached_property
-    def _whitening(self) -> Whitening:
-        return Whitening(self.population, self.model)
+    def _coordinates(self) -> Coordinates:
+        return Coordinates(self.population, self.model)
 
     def stages(self, size: int, *, only_last: bool = False) -> Iterator[Stage]:
         """One stage per sampling time, each worth at least a third of `size` draws if that can be had.
@@ -84,13 +87,13 @@ class Conditioner:
         With `only_last`, the earlier stages are rough stepping stones.
         """
         size = max(size, _SMALLEST_POOL)
-        rough = only_last and len(self.ends) > 1
-        pool = self._from_population(_SMALLEST_POOL if rough else size, 1.0, self._generator(0))
+        pool = self._from_population(_SMALLEST_POOL if only_last else size, 1.0, self._generator(0))
         before = self._stage(pool, 0, None)
         for end in map(int, self.ends):
-            wanted = _SMALLEST_POOL if only_last and end < self.ends[-1] else size
-            if effective_size(pool.log_weights(end)) < _REDRAW_BELOW * wanted:
-                pool = self._redraw(pool, end, wanted, self._generator(end))
+            rough = only_last and end < self.ends[-1]
+            wanted = _SMALLEST_POOL if rough else size
+            if (only_last and not rough) or effective_size(pool.log_weights(end)) < _REDRAW_BELOW * wanted:
+                pool = self._redraw(pool, end, wanted, rough=rough)
             before = self._stage(pool, end, before)
             yield before
 
@@ -123,25 +126,35 @@ class Conditioner:
                 total -= np.log(self._dv[sample])
         return total
 
-    def _redraw(self, pool: Pool, end: int, size: int, rng: np.random.Generator) -> Pool:
+    def _redraw(self, pool: Pool, end: int, size: int, *, rough: bool) -> Pool:
+        rng = self._generator(end)
         if np.isneginf(pool.log_weights(end)).all():
             pool = self._search_widely(end, rng)
+        rivals = None if rough else self._rivals(pool, end, rng)
         count = size
         for attempt in range(_ATTEMPTS):
             for step in range(_MOST_TEMPERING_STEPS // (attempt + 1)):
                 if effective_size(pool.log_weights(end)) >= self._ess_to_fit:
                     break
-                pool = self._adapted(pool, end, 5 * self._ess_to_fit * (attempt + 1), rng)
+                pool = self._adapted(pool, end, 5 * self._ess_to_fit * (attempt + 1), rivals, rng)
                 if step == 5:
                     self._components = 4  # one component is slow to converge on a curved or split posterior
-            pool = self._adapted(pool, end, count, rng)
+            pool = self._adapted(pool, end, count, rivals, rng)
             ess = effective_size(pool.log_weights(end))
             if ess >= _ENOUGH * size:
                 break
             if self._components > 1:
-                count = int(min(count * 1.3 * _ENOUGH * size / max(ess, 1), 4 * count, _MOST_GROWTH * size))
+                count = int(min(count * 1.3 * _ENOUGH * size / ess, 4 * count, _MOST_GROWTH * size))
             self._components = 4
         return pool
+
+    def _rivals(self, pool: Pool, end: int, rng: np.random.Generator) -> Rivals | None:
+        """Look afresh for modes, since reweighting alone can lose one and never know."""
+        if self.model.n_effects == 0:
+            return None
+        so_far = Model(self.population.candidate, only_samples(self.model.records, self.samples[:end]))
+        start = pool.z[pool.log_weights(end).argmax()]
+        return find_rivals(so_far, self.population, self._coordinates, start, rng)
 
     def _search_widely(self, end: int, rng: np.random.Generator) -> Pool:
         """For samples that every draw so far rules out, such as one taken before any draw's lag ends."""
@@ -162,10 +175,10 @@ class Conditioner:
         log_ratio = (0.5 * (1 - width**2) * unit**2 + np.log(width)).sum(axis=1)
         return self._pool(spread_over(len(self.population.values), n), width * unit, log_ratio)
 
-    def _adapted(self, pool: Pool, end: int, n: int, rng: np.random.Generator) -> Pool:
+    def _adapted(self, pool: Pool, end: int, n: int, rivals: Rivals | None, rng: np.random.Generator) -> Pool:
         weights = temper(pool.log_weights(end), self._ess_to_fit)
-        proposal = Proposal(self._whitening, pool.index, pool.z, weights, self._components, rng)
-        fresh = self._pool(*proposal.sample(n, rng))
+        proposal = Proposal(self._coordinates, pool.index, pool.z, weights, self._components, rng)
+        fresh = self._pool(*proposal.sample(n, rng, rivals))
         return pool if np.isneginf(fresh.log_weights(end)).all() else fresh
 
     def _pool(self, index: Ints, z: Floats, log_ratio: Floats) -> Pool:

@@ -225,5 +225,5 @@ def _choose(average: pd.DataFrame, adequate: float) -> Regimen | str:
         return f"the highest probability of meeting the target is {top:.1%}, and {adequate:.0%} is required"
     good = average[average["p_within"] >= max(top - _AS_GOOD, adequate)]
     good = good[np.isclose(good["daily_dose"], good["daily_dose"].min())]
-    line = good.sort_values(["interval", "p_within"]).iloc[-1]
+    line = good.loc[good["p_within"].round(3).idxmax()]  # of ties, the first has the shortest interval
     return Regimen(*(float(line[name]) for name in Regimen._fields))

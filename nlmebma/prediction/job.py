@@ -61,8 +61,7 @@ class Job:
             self._check_fitted()
         if self.what_if is not None:
             self.note(*self.what_if.check(self.ensemble.candidates, self.records.ids))
-        scored = replace(self.records, events=self.records.events.copy())
-        scored.events.loc[~self.conditioning, ["DV", "CENS", "LIMIT"]] = [np.nan, 0, np.nan]
+        scored = only_samples(self.records, np.flatnonzero(self.conditioning))
         for name, candidate in self.ensemble.candidates.items():
             check_predict(candidate, scored, self.ensemble.train)
             check_linear_effects(candidate, self.records, self.ensemble.fits[name].posterior.values)
@@ -211,6 +210,14 @@ def thresholds(above: float | Sequence[float | str]) -> dict[str, float]:
         if not np.isfinite(named[str(threshold)]):
             raise InputError(f"--above takes a number, such as 20 or 0.5, not {threshold!r}.")
     return named
+
+
+def only_samples(records: Records, positions: Ints) -> Records:
+    """The same rows, with no observation except at `positions`."""
+    events = records.events
+    kept = np.isin(events.index, positions)
+    dv, censored = np.where(kept, events["DV"], np.nan), np.where(kept, events["CENS"], 0)
+    return replace(records, events=events.assign(DV=dv, CENS=censored))
 
 
 def on_last_clock(records: Records) -> Flags:

@@ -3,39 +3,16 @@
 import numpy as np
 
 from nlmebma.arrays import Floats, Ints
-from nlmebma.model.model import Model
-from nlmebma.prediction.population import Population
+from nlmebma.prediction.coordinates import Coordinates
+from nlmebma.prediction.rivals import Rivals
 from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import normalise, resample
 
 _FROM_POPULATION = 0.05  # shares of the draws that guard against a mode that the fit has missed
 _FROM_WIDE = 0.07
+_FROM_RIVALS = 0.25
 _WIDENING = 2.5
 _UNTILTED = 0.15
-
-
-class Whitening:
-    """Between a subject's standardised effects and their parameters, under every population draw."""
-
-    def __init__(self, population: Population, model: Model) -> None:
-        self.scores = population.scores
-        self.varies = not population.is_fixed and model.n_effects > 0
-        if self.varies:
-            centre, self._cholesky = model.law(population.values)
-            self._centre = centre[:, 0]
-            self._inverse = np.linalg.inv(self._cholesky + 1e-9 * np.eye(model.n_effects))
-
-    def features(self, index: Ints, z: Floats, weights: Floats) -> Floats:
-        """Per population draw: its scores, and the effects that would keep the subject where they are.
-
-        Rich samples pin the subject's parameters and sparse ones leave the effects alone; a regression
-        on these features finds the blend.
-        """
-        if not self.varies:
-            return self.scores
-        parameters = weights @ (self._centre[index] + np.einsum("nij,nj->ni", self._cholesky[index], z))
-        holding = np.einsum("sij,sj->si", self._inverse, parameters - self._centre)
-        return np.hstack([self.scores, np.clip(holding - weights @ z, -6, 6)])
 
 
 class Proposal:
@@ -43,7 +20,7 @@ class Proposal:
 
     def __init__(
         self,
-        whitening: Whitening,
+        coordinates: Coordinates,
         index: Ints,
         z: Floats,
         weights: Floats,
@@ -52,32 +29,35 @@ class Proposal:
     ) -> None:
         matter = weights > 1e-3 / len(weights)
         index, z, weights = index[matter], z[matter], weights[matter] / weights[matter].sum()
-        scores = whitening.scores
+        scores = coordinates.scores
         tilt = weights @ scores[index]
         tilt *= max(1 - len(tilt) * (weights @ weights) / (tilt @ tilt + 1e-12), 0)  # less what is noise
         self._chances = (1 - _UNTILTED) * normalise(scores @ tilt) + _UNTILTED / len(scores)
 
-        features = whitening.features(index, z, weights)
+        features = coordinates.features(index, z, weights)
         features = features - weights @ features[index]
         weighted = features[index].T * weights
         ridge = 1e-4 * np.eye(features.shape[1])
         self._offsets = features @ np.linalg.solve(weighted @ features[index] + ridge, weighted @ z)
         self._mixture = _fit(z - self._offsets[index], weights, components, rng) if z.shape[1] else None
 
-    def sample(self, n: int, rng: np.random.Generator) -> tuple[Ints, Floats, Floats]:
+    def sample(self, n: int, rng: np.random.Generator, rivals: Rivals | None) -> tuple[Ints, Floats, Floats]:
         """Return the population draws' indices, the effects, and log population law - log proposal."""
         index = resample(self._chances, n, rng)
         log_ratio = -np.log(len(self._chances) * self._chances[index])
         offsets = self._offsets[index]
         if self._mixture is None:
             return index, offsets, log_ratio
-        plain = round(_FROM_POPULATION * n)
+        plain, apart = round(_FROM_POPULATION * n), 0 if rivals is None else round(_FROM_RIVALS * n)
         z = offsets + self._mixture.draw(n, rng)
         z[:plain] = rng.standard_normal((plain, z.shape[1]))
+        if rivals is not None:
+            z[-apart:] = rivals.draw(index[-apart:], rng)
         log_law = -0.5 * (np.einsum("ni,ni->n", z, z) + z.shape[1] * np.log(2 * np.pi))
-        log_fitted = self._mixture.logpdf(z - offsets)
-        log_proposal = np.logaddexp(np.log(plain / n) + log_law, np.log1p(-plain / n) + log_fitted)
-        return index, z, log_ratio + log_law - log_proposal
+        terms = [np.log(plain) + log_law, np.log(n - plain - apart) + self._mixture.logpdf(z - offsets)]
+        if rivals is not None:
+            terms.append(np.log(apart) + rivals.logpdf(index, z))
+        return index, z, log_ratio + log_law - np.logaddexp.reduce(terms) + np.log(n)
 
 
 def _fit(points: Floats, weights: Floats, components: int, rng: np.random.Generator) -> StudentMixture:
