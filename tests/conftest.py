@@ -1,8 +1,16 @@
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_blas_thread():
+    """Idle BLAS threads spin, which starves the other test processes."""
+    with threadpool_limits(1):
+        yield
 
 
 def _shared(name):

@@ -10,7 +10,7 @@ from nlmebma.inference.inner import log_mean
 from nlmebma.inference.integral import Integral
 from nlmebma.inference.sample import Change, Sample
 from nlmebma.stats.proposals import StudentMixture
-from nlmebma.stats.psis import Smoothed, effective_size, normalise, smooth, temper
+from nlmebma.stats.psis import Tail, effective_size, normalise, temper, weight_tail
 
 #: The share of every proposal that stays with the starting one, so that no region is forgotten.
 _DEFENCE = 0.1
@@ -22,7 +22,7 @@ class Estimate:
 
     sample: Sample
     log_weights: Floats
-    smoothed: Smoothed
+    tail: Tail
 
     @property
     def log_evidence(self) -> float:
@@ -106,9 +106,9 @@ class Adaptation:
             fresh.append(self.draw(n))
             sample = Sample.join(fresh)
             log_weights = self._log_weights(sample)
-            estimate = Estimate(sample, log_weights, smooth(log_weights))
+            estimate = Estimate(sample, log_weights, weight_tail(log_weights))
             self.report(0.3 + 0.7 * min(estimate.ess / ess, 1))
-            if (estimate.ess >= ess and estimate.smoothed.tail_is_safe) or self.spent >= self.budget:
+            if (estimate.ess >= ess and estimate.tail.is_safe) or self.spent >= self.budget:
                 return estimate
             still_needed = len(sample) * (ess / estimate.ess - 1)
             n = int(np.clip(1.1 * still_needed, len(sample) / 4, len(sample)))

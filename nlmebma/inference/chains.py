@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nlmebma.arrays import Ints
 from nlmebma.inference.diagnostics import LARGEST_DIVERGENT_SHARE, as_posterior, shortfall
 from nlmebma.inference.inner import log_mean
 from nlmebma.inference.integral import Integral
@@ -61,7 +62,9 @@ def bridge(integral: Integral, posterior: Posterior, rng: np.random.Generator) -
     proposal = StudentMixture.around(fitting).refit(fitting, np.full(len(fitting), 1 / len(fitting)), steps=2)
     # Every fourth draw first, then those between, so that early rounds are nearly independent.
     waiting = [second[:, offset::4] for offset in (0, 2, 1, 3)]
-    used, at_posterior, at_proposal = [], [], []
+    used: list[Ints] = []
+    at_posterior: list[Sample] = []
+    at_proposal: list[Sample] = []
     while True:
         if waiting:
             used.append(waiting.pop(0))

@@ -41,8 +41,8 @@ def importance_route(
     problem = shortfall(posterior)
     if estimate.se > LARGEST_SE:
         problem = f"the log evidence's standard error is {estimate.se:.2f}"
-    elif not estimate.smoothed.tail_is_safe:
-        problem = f"Pareto k of the weights is {estimate.smoothed.pareto_k:.2f}"
+    elif not estimate.tail.is_safe:
+        problem = f"Pareto k of the weights is {estimate.tail.pareto_k:.2f}"
     if problem:
         name = space.names[worst_coordinate(estimate)]
         raise UntrustworthyError(

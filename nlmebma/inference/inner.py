@@ -95,13 +95,16 @@ def sample_effects(
 ) -> tuple[Floats, Floats]:
     """Return points (S, N, K, d) and log weights (S, N, K), whose mean is unbiased for the likelihood.
 
+    The ellipsoids divide each place among them by their squared shares (Veach's power heuristic), so one
+    that is only a defence adds no noise where another fits.
+
     Averages over posterior draws are biased unless each draw's `own` effects are among its points, and
     the others are drawn given them. So `own` joins an ellipsoid as it would have come from one, takes the
     stratum that its length lies in, and is reflected there to complete the pair.
     """
     radius = Radius.of(model.n_effects)
     if own is not None:
-        home = choose(_log_shares(parts, own[:, :, None])[:, :, 0], rng)
+        home = choose(2 * _log_shares(parts, own[:, :, None])[:, :, 0], rng)
     points = []
     for index, part in enumerate(parts):
         shape = (len(values), model.n_subjects, part.pairs)
@@ -117,6 +120,9 @@ def sample_effects(
             ]
         points += [part.mean[..., None, :] + offsets, part.mean[..., None, :] - offsets]
     z = np.concatenate(points, axis=2)
-    log_proposal = log_mean(_log_shares(parts, z)) + np.log(2 * len(parts) / z.shape[2])
+    shares = _log_shares(parts, z)
+    source = np.repeat(np.arange(len(parts)), [2 * part.pairs for part in parts])
+    log_proposal = log_mean(2 * shares) - shares[:, :, np.arange(len(source)), source]
+    log_proposal += np.log(2 * len(parts) / len(source))
     log_likelihood = model.log_likelihood(values, z.transpose(0, 2, 1, 3)).transpose(0, 2, 1)
     return z, log_likelihood - 0.5 * np.einsum("...i,...i->...", z, z) - log_proposal

@@ -90,7 +90,9 @@ class Integral:
         for count, kind in sorted(set(zip(points.tolist(), is_adapted.tolist(), strict=True))):
             subjects = np.flatnonzero((points == count) & (is_adapted == kind))
             part = model if len(subjects) == model.n_subjects else model.subset(subjects)
-            self.tiers.append(Tier(subjects, part, count, [adapted[i] for i in subjects] if kind else []))
+            self.tiers.append(
+                Tier(subjects, part, count, [adapted[i] for i in subjects.tolist()] if kind else [])
+            )
 
     def with_points(self, points: Ints, adapted: Mapping[int, StudentMixture]) -> "Integral":
         return Integral(self.model, self.space, self.pilots, points, adapted, self.cores)

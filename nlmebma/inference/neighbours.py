@@ -14,7 +14,7 @@ from nlmebma.inference.results import LOSO_COLUMNS, SENSITIVITY_COLUMNS, Evidenc
 from nlmebma.inference.sample import Change, Sample
 from nlmebma.inference.search import Regions
 from nlmebma.stats.proposals import StudentMixture
-from nlmebma.stats.psis import normalise, smooth, temper
+from nlmebma.stats.psis import effective_size, normalise, temper, weight_tail
 
 _LARGEST_SE = 0.07
 _BUDGET = 30_000  # population draws for one refit
@@ -72,17 +72,15 @@ class Neighbours:
         space, sample = self.integral.space, self.sample
         log_weights = sample.log_weights
         changed = log_weights + change.log_ratio(space, sample)
-        smoothed = smooth(changed)
+        tail = weight_tail(changed)
         se = float(np.linalg.norm(normalise(changed) - normalise(log_weights)))
         tilt = change.log_prior_ratio(space, np.array([pilot.scores for pilot in self.regions.pilots]))
         proposed = len(self.regions.proposal().shares) if self.visited_all else 1
         opens_region = (
             bool(self.regions.beyond_main(tilt)) and len(self.regions.proposal(tilt).shares) > proposed
         )
-        if se <= _LARGEST_SE and smoothed.tail_is_safe and not opens_region:
-            return Shift(
-                float(log_mean(changed) - log_mean(log_weights)), se, smoothed.pareto_k, "reweighted"
-            )
+        if se <= _LARGEST_SE and tail.is_safe and not opens_region:
+            return Shift(float(log_mean(changed) - log_mean(log_weights)), se, tail.pareto_k, "reweighted")
 
         # Start from the draws as they now weigh, stretched where a prior changed, and from each region.
         around = StudentMixture.around(sample.scores, temper(changed, 100))
@@ -91,13 +89,13 @@ class Neighbours:
         start = StudentMixture.blend([self.regions.proposal(tilt), wider], [1, 1])
         adaptation = Adaptation(self.integral, change, start, _BUDGET, rng)
         adaptation.learn(sample.scores, changed)
-        if smoothed.ess < 10 * space.size or opens_region:
+        if effective_size(changed) < 10 * space.size or opens_region:
             adaptation.explore(15 * space.size)
         estimate = adaptation.estimate(_LARGEST_SE**-2)
-        settled = estimate.se <= 2 * _LARGEST_SE and estimate.smoothed.tail_is_safe
+        settled = estimate.se <= 2 * _LARGEST_SE and estimate.tail.is_safe
         return Shift(
             estimate.log_evidence - self.evidence.log_evidence if settled else np.nan,
             float(np.hypot(estimate.se, self.evidence.se)),
-            estimate.smoothed.pareto_k,
+            estimate.tail.pareto_k,
             "refitted",
         )

@@ -35,7 +35,7 @@ def tune(integral: Integral, scores: Floats, rng: np.random.Generator) -> Integr
         reached = _point_variance(integral, trial, values, modes, rng)
         for i in hard[(several | (reached < 0.7 * variance))[hard]]:
             adapted[i], variance[i] = trial[i], reached[i]
-    return integral.with_points(_allocate(variance, list(adapted), model.n_effects), adapted)
+    return integral.with_points(allocate(variance, list(adapted), model.n_effects), adapted)
 
 
 def _has_other_modes(modes: Modes, rivals: Modes) -> Flags:
@@ -65,7 +65,7 @@ def _point_variance(
     return variance
 
 
-def _allocate(variance: Floats, adapted: list[int], n_effects: int) -> Ints:
+def allocate(variance: Floats, adapted: list[int], n_effects: int) -> Ints:
     """Points in proportion to each subject's SD, which costs least for a given total variance.
 
     Noise adds up over subjects, and a variance v in the study's log likelihood divides the effective

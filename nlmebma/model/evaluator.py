@@ -70,7 +70,7 @@ class Evaluator:
         Each of `given` has one entry per table. Raises RuntimeError if Stan does.
         """
         total = len(given[0])
-        results = [np.empty((total, points, width)) for width in widths]
+        results: list[Floats] = [np.empty((total, points, width)) for width in widths]
         per_table = sum(part[:1].size for part in given) + points * sum(widths)
         done = 0
         while done < total:

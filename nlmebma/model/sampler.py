@@ -78,7 +78,7 @@ class Sampler:
                 density, gradient = self.loaded.stan.log_density_gradient(point)
             except RuntimeError:
                 continue
-            if np.isfinite(density + gradient.sum()):
+            if np.isfinite(density + np.sum(gradient)):
                 return {"w": point[: self._n_free], "z": point[self._n_free :]}
         raise NoStartError
 

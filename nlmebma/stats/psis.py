@@ -12,21 +12,16 @@ LARGEST_PARETO_K = 0.7
 
 
 @dataclass(frozen=True)
-class Smoothed:
-    """Pareto-smoothed importance weights (Vehtari et al. 2024)."""
+class Tail:
+    """The diagnostic of Pareto-smoothed importance sampling (Vehtari et al. 2024)."""
 
-    weights: Floats  # summing to 1
-    log_total: float  # of the weights before they were normalised
     pareto_k: float
+    largest: float  # the largest weight over the mean weight
 
     @property
-    def ess(self) -> float:
-        return float(1 / np.sum(self.weights**2))
-
-    @property
-    def tail_is_safe(self) -> bool:
+    def is_safe(self) -> bool:
         """Whether k is low, or the weights are so even that the shape of their tail is moot."""
-        return self.pareto_k <= LARGEST_PARETO_K or self.weights.max() * len(self.weights) < 20
+        return self.pareto_k <= LARGEST_PARETO_K or self.largest < 20
 
 
 def normalise(log_weights: Floats) -> Floats:
@@ -41,21 +36,19 @@ def effective_size(log_weights: Floats) -> float:
     return float(1 / np.sum(normalise(log_weights) ** 2))
 
 
-def smooth(log_weights: Floats) -> Smoothed:
-    """Replace the largest weights by the quantiles of a generalised Pareto fit to them."""
+def weight_tail(log_weights: Floats) -> Tail:
+    """Fit a generalised Pareto distribution to the largest weights."""
     from arviz_stats.base import array_stats  # slow to import, and predicting never needs it
 
-    top = log_weights.max()
-    relative = np.maximum(log_weights - top, -600.0)
+    relative = np.maximum(log_weights - log_weights.max(), -600.0)
+    largest = float(1 / np.exp(relative).mean())
     try:
         with warnings.catch_warnings(action="ignore"):
-            smoothed, shape = array_stats.psislw(-relative)
-    except ValueError:  # the tail is constant: all the weights are equal, or all but a few are nothing
-        smoothed, shape = relative, (0.0 if np.median(relative) > -1 else np.inf)
-    # Smoothing leaves the body alone, so the body tells what the library's normalising subtracted.
-    shift = np.median(relative - smoothed)
-    log_total = top + shift + np.log(np.exp(smoothed).sum())
-    return Smoothed(normalise(smoothed), float(log_total), float(np.nan_to_num(shape, nan=np.inf)))
+            smoothed, shape = array_stats.psislw(-relative)  # it negates its input
+    except ValueError:  # the tail is constant
+        return Tail(0.0, largest)
+    # A few weights that stand alone leave nothing to fit, and are the worst tail of all.
+    return Tail(float(shape) if np.isfinite(smoothed + shape).all() else np.inf, largest)
 
 
 def temper(log_weights: Floats, size: float) -> Floats:
