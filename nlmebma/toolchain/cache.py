@@ -35,5 +35,6 @@ def new_entry(entry: Path) -> Iterator[Path | None]:
     except OSError as error:
         raise NlmebmaError(
             f"Cannot add {entry.name} to the cache {cache_folder()}: {error.strerror}. Set NLMEBMA_CACHE to "
-            "a folder that you can write and that has 3 GB free, or ask its owner to run `nlmebma doctor`."
+            "a folder that you can write and that has 3 GB free, or ask its owner to run "
+            "`nlmebma doctor ANALYSIS`."
         ) from error

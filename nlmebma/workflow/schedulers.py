@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nlmebma.errors import NlmebmaError
+from nlmebma.errors import InputError, NlmebmaError
 from nlmebma.spec.cluster_settings import ClusterSettings
 
 _PATIENCE_SECONDS = 120
+_SLURM_LOGS = {"fit": "fit-%A-%a.log", "collect": "collect-%j.log"}
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,14 @@ class Scheduler:
     directives: Callable[
         [ClusterSettings, str, int], list[str]
     ]  # for a job's name and its array's size, or 0
-    submit_command: Callable[[str, Sequence[str]], list[str]]  # for a script, to start after these jobs
+    submit_command: Callable[[Path, Sequence[str]], list[str]]  # for a script, to start after these jobs
     query_command: Callable[
         [str], list[str]
     ]  # succeeds and prints something while a job is queued or running
 
     def submit(self, script: Path, after: Sequence[str] = ()) -> str:
         """Submit a script from its own folder, where its log then goes, and return the job's id."""
-        command = self.submit_command(script.name, after)
+        command = self.submit_command(script, after)
         try:
             reply = _ask(command, script.parent)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -73,7 +74,7 @@ def _slurm_directives(settings: ClusterSettings, name: str, size: int) -> list[s
         {
             "--job-name=nlmebma-{}": name,
             "--array=1-{}": size and f"{size}{throttle}",
-            "--output={}.log": f"{name}-%A-%a" if size else f"{name}-%j",
+            "--output={}": _SLURM_LOGS[name],
             "--ntasks={}": 1,
             "--cpus-per-task={}": settings.cores,
             "--mem={}": settings.memory,
@@ -82,6 +83,17 @@ def _slurm_directives(settings: ClusterSettings, name: str, size: int) -> list[s
             "--account={}": settings.account,
         }
     )
+
+
+def _sbatch(script: Path, after: Sequence[str]) -> list[str]:
+    options = [f"--dependency=afterany:{':'.join(after)}"] if after else []
+    # Slurm reads the whole path of a log as a pattern, the working directory included.
+    folder = str(script.parent.resolve())
+    if "\\" in folder:
+        raise InputError(f"Slurm cannot write logs in {folder}. Choose an --out with no backslash.")
+    if "%" in folder:
+        options.append(f"--output={folder.replace('%', '%%')}/{_SLURM_LOGS[script.stem]}")
+    return ["sbatch", "--parsable", *options, script.name]
 
 
 def _grid_engine_directives(settings: ClusterSettings, name: str, size: int) -> list[str]:
@@ -118,12 +130,7 @@ SCHEDULERS = {
         index="SLURM_ARRAY_TASK_ID",
         cores="SLURM_CPUS_PER_TASK",
         directives=_slurm_directives,
-        submit_command=lambda script, after: [
-            "sbatch",
-            "--parsable",
-            *([f"--dependency=afterany:{':'.join(after)}"] if after else []),
-            script,
-        ],
+        submit_command=_sbatch,
         query_command=lambda job: ["squeue", "--noheader", "--format=%i", "--jobs", job],
     ),
     "sge": Scheduler(
@@ -135,7 +142,7 @@ SCHEDULERS = {
             "qsub",
             "-terse",
             *(["-hold_jid", ",".join(after)] if after else []),
-            script,
+            script.name,
         ],
         query_command=lambda job: ["qstat", "-j", job],
     ),

@@ -85,9 +85,9 @@ def submit(
         earlier = list(dict.fromkeys(queued.values()))
         if dry_run:
             commands = [f"cd {shlex.quote(str(folder.cluster))}"]
-            commands += [shlex.join(scheduler.submit_command(script.name, ())) for script in array]
+            commands += [shlex.join(scheduler.submit_command(script, ())) for script in array]
             after = [*earlier, *("JOB_ID" for _ in array)]
-            commands += [shlex.join(scheduler.submit_command(collector.name, after))]
+            commands += [shlex.join(scheduler.submit_command(collector, after))]
             return Submission(folder.name, tuple(keys), (*array, collector), commands=tuple(commands))
         jobs = [scheduler.submit(script) for script in array]
         sent = {

@@ -43,7 +43,8 @@ def test_jobs_out_of_order_with_a_failure_give_a_local_runs_tables(
 
     first = nlmebma.submit(analysis, out, scheduler=scheduler, setup=[fail_once])
     assert (first.models, first.jobs) == (("fitted", name), ("101", "102"))
-    assert cluster.options("102")[1:] == waits
+    assert set(waits) <= set(cluster.options("102"))
+    assert scheduler == "sge" or cluster.options("101")[-1].endswith("5%%j/cluster/fit-%A-%a.log")
     assert set(nlmebma.status(out)["state"]) == {"waiting"}
     assert cluster.drain() == [7, 0, 1]
     states = nlmebma.status(out)
