@@ -60,9 +60,10 @@ FITS = {
         {},
         LAGGED | {"error": "combined-linear"},
     ),
+    # The bound on KA keeps to NONMEM's mode; the one with absorption and elimination exchanged fits better.
     "moxonidine": (
-        BY_MOUTH | {"derive": {"DV": "exp(LNDV)"}},
-        wide(CL=30, V=100, KA=1),
+        BY_MOUTH | {"derive": {"DV": "exp(LNDV)"}, "observations": "TIME > 0"},
+        wide(CL=30, V=100) | {"KA": wide(KA=1)["KA"] | {"lower": 0.6}},
         {},
         ORAL | {"correlated": [["CL", "V"]], "error": "lognormal"},
     ),

@@ -10,6 +10,8 @@ from scipy import linalg, special
 from benchmarks.model_fits import COEFFICIENT, SPREADS, chosen, fit, wide
 from nlmebma.spec.analysis import Analysis
 
+SEEDS = range(1, 9)
+
 
 def curve(times, p, *, oral=False, lag=0.0, duration=0.0, amount=100.0):
     """Return concentrations after one dose. The compartments are central, two peripherals and a depot."""
@@ -140,21 +142,28 @@ def occasions(rng):
     return truth, subjects, data, wide(CL=3, V=50, DUR_IV=1, RIN_IV=100), {}, model | {"error": "lognormal"}
 
 
+def replicate(name, simulate, seed):
+    """Simulate and fit one study, and yield each parameter's posterior beside its true value."""
+    truth, subjects, data, priors, effects, model = simulate(np.random.default_rng(seed))
+    data["train"] = pd.concat(subjects, ignore_index=True)
+    analysis = Analysis(
+        seed=seed, data=data, parameters=SPREADS | priors, effects=effects, models={name: model}
+    )
+    for parameter, draws in fit(analysis, name)[0].posterior.draws.items():
+        low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
+        true = truth[parameter]
+        yield parameter, true, median, (median - true) / draws.std(), low <= true <= high
+
+
 def main():
     cases = (three_compartments, zero_order, random_lag, covariates, occasions)
     for name, simulate in chosen({case.__name__: case for case in cases}).items():
-        truth, subjects, data, priors, effects, model = simulate(np.random.default_rng(1))
-        data["train"] = pd.concat(subjects, ignore_index=True)
-        result, _ = fit(
-            Analysis(data=data, parameters=SPREADS | priors, effects=effects, models={name: model}), name
+        rows = [row for seed in SEEDS for row in replicate(name, simulate, seed)]
+        table = pd.DataFrame(rows, columns=["parameter", "true", "median", "z", "covered"])
+        print(table.groupby("parameter", sort=False).mean().round(3))
+        print(
+            f"95% intervals cover {table['covered'].sum()} of {len(table)}; z has SD {table['z'].std():.2f}"
         )
-        for parameter, draws in result.posterior.draws.items():
-            low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
-            verdict = "" if low <= truth[parameter] <= high else "  OUTSIDE"
-            print(
-                f"  {parameter:<12} true {truth[parameter]:<6g} {median:.3g} ({low:.3g} to {high:.3g})  "
-                f"z {(draws.mean() - truth[parameter]) / draws.std():+.1f}{verdict}"
-            )
 
 
 if __name__ == "__main__":

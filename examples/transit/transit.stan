@@ -7,17 +7,17 @@
  */
 real share_arrived(int steps, real x, real y) {
   real share;
-  if (abs(y - x) < 0.5) { // a series, because the closed form divides by y - x
-    real term = exp(-y) / tgamma(steps + 1);
+  if (abs(x - y) < 0.5) { // a series, because the closed form divides by x - y
+    real term = exp(-x) / tgamma(steps + 1);
     share = term;
     for (j in 1 : 12) {
-      term *= (y - x) / (steps + j);
+      term *= (x - y) / (steps + j);
       share += term;
     }
   } else {
-    share = exp(-x);
+    share = exp(-y);
     for (m in 1 : steps) {
-      share = (share - exp(-y) / tgamma(m)) / (y - x);
+      share = (share - exp(-x) / tgamma(m)) / (x - y);
     }
   }
   return x ^ steps * share;

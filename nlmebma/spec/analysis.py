@@ -75,6 +75,8 @@ class Analysis:
     def __init__(
         self, tables: Mapping[str, Any] | None = None, *, base: str | Path = ".", **keywords: Any
     ) -> None:
+        if not isinstance(tables, Mapping | None):
+            raise InputError("Analysis takes tables. To read a file, use Analysis.from_file(path).")
         document = {**(tables or {}), **keywords}
         frames = {}
         if isinstance(data := document.get("data"), Mapping):
@@ -109,12 +111,9 @@ class Analysis:
 
     def copies(self) -> dict[str, bytes]:
         """Return the analysis file and all that it refers to, by relative path, for `from_copies`."""
-        files = {COPY_NAME: self.text.encode()}
-        for role, (name, path) in self._files.items():
-            frame = self._frames.get(role)
-            content = path.read_bytes() if frame is None else frame.to_csv(index=False).encode()
-            files[_copy_name(role, name)] = content
-        return files
+        return {COPY_NAME: self.text.encode()} | {
+            _copy_name(role, name): self._content(role, path) for role, (name, path) in self._files.items()
+        }
 
     def with_seed(self, seed: int) -> "Analysis":
         """Return this analysis with another seed. Its text stays as it was written."""
@@ -152,12 +151,22 @@ class Analysis:
                 name: read_structure(name, table, partial(find, f"structures/{name}"))
                 for name, table in document.structures.items()
             }
+            self._sources = {f"structures/{name}": structure.source for name, structure in structures.items()}
             declared = Declarations(self.data, structures, document.effects, document.parameters)
             built = build_candidates(declared, document.defaults, document.models, read_grid(document.grid))
             self.candidates, self.notes = built.candidates, built.notes
             untouched = (e.key for e in built.used if isinstance(e.value, PriorTable) and e.value.starter)
             self.starter_priors = tuple(dict.fromkeys(untouched))
             self._check_training_data()
+
+    def _content(self, role: str, path: Path) -> bytes:
+        if role in self._sources:  # as it was read, whatever has happened to the file since
+            return self._sources[role].encode()
+        if (frame := self._frames.get(role)) is None:
+            return path.read_bytes()
+        named = [level for level in frame.index.names if level is not None and level not in frame.columns]
+        table = frame.reset_index(named).to_csv(index=False, decimal=self.data.decimal or ".")
+        return table.encode(self.data.encoding)
 
     def _check_training_data(self) -> None:
         for name, candidate in self.candidates.items():
@@ -181,7 +190,7 @@ def _data_settings(table: dict[str, Any], locate: _Locate) -> DataSettings:
 
 
 def _relative_to(folder: Path) -> _Locate:
-    return lambda _role, name: folder.absolute() / Path(name).expanduser()
+    return lambda _role, name: folder.absolute() / (Path(name).expanduser() if name[:2] == "~/" else name)
 
 
 def _copy_name(role: str, name: str) -> str:

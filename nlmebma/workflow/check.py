@@ -8,6 +8,7 @@ import numpy as np
 from nlmebma.arrays import Floats, Ints
 from nlmebma.inference.space import Space
 from nlmebma.model.model import Model
+from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
 from nlmebma.records.place import counted
 from nlmebma.records.records import Records
 from nlmebma.records.study_data import read_study
@@ -44,16 +45,18 @@ class PriorCheck:
 
 
 def prior_check(candidate: Candidate, records: Records, seed: int) -> PriorCheck:
-    """Simulate the records' design from the candidate's priors, with residual error."""
+    """Simulate the records' design from the candidate's priors, with normal residual error."""
     sampled = np.unique(records.events["subject"].to_numpy()[records.is_observation])
     model = Model(candidate, records.select(sampled[:: -(-len(records.events) // _MOST_RECORDS)]))
     rng = np.random.default_rng(seed)
     space = Space(candidate)
     values = space.values(rng.standard_normal((_DRAWS, space.size)))
     z = rng.standard_normal((_DRAWS, 1, model.n_subjects, model.n_effects))
-    noise = rng.standard_normal((_DRAWS, 1, len(model.rows)))  # heavy tails would not change the size
-    simulated = model.simulate(values, z, noise).simulated[:, 0, np.isin(model.rows, model.observed)]
-    peaks = _typical_peak(simulated, model.observed_subject)
+    rows = model.simulate(values, z)
+    with np.errstate(over="ignore", invalid="ignore"):  # wide priors reach absurd values
+        simulated = rows.location + rows.scale * rng.standard_normal(rows.scale.shape)
+        simulated = np.exp(simulated) if candidate.error == "lognormal" else simulated
+        peaks = _typical_peak(simulated[:, 0, np.isin(model.rows, model.observed)], model.observed_subject)
     peaks = peaks[np.isfinite(peaks)]
     observed = _typical_peak(model.records.events["DV"].to_numpy()[model.observed], model.observed_subject)
     return PriorCheck(float(observed), *(np.quantile(peaks, _RANGE) if len(peaks) else np.full(3, np.nan)))
@@ -72,6 +75,9 @@ def findings(analysis: Analysis, *, simulate: bool = True) -> Iterator[str]:
         if records is not None:
             yield f"{role} data, {records.source}: {records.summary}."
             yield from (f"  {note}" for note in records.notes)
+    if external is not None:
+        yield from extrapolation_messages(analysis.candidates.values(), external, train)
+        yield from () if train is None else repeated_subjects(external, train)
     yield f"{counted(len(analysis.candidates), 'candidate')}:"
     width = max(map(len, analysis.candidates))
     for name, candidate in analysis.candidates.items():

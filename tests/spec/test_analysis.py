@@ -44,7 +44,7 @@ def test_copies_stand_alone_once_the_originals_are_gone(tmp_path):
 
 def test_an_analysis_built_on_a_frame_reloads_with_the_same_records(tmp_path):
     tables = tomllib.loads((SLEEP / "analysis.toml").read_text())
-    frame = pd.read_csv(SLEEP / "sleepstudy.csv")
+    frame = pd.read_csv(SLEEP / "sleepstudy.csv", index_col="Subject")
     frame["Reaction"] /= 3
     built = Analysis(tables, data=tables["data"] | {"train": frame}, seed=np.int64(7), base=SLEEP)
     copied = write_copies(built, tmp_path)
