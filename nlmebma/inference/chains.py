@@ -43,7 +43,9 @@ def run_chains(model: Model, space: Space, pilot: Pilot, rng: np.random.Generato
         )
         if not (problem := shortfall(posterior)):
             return posterior
-        diverging = chains.divergences > 8 * LARGEST_DIVERGENT_SHARE * len(chains.values)
+        # Divergences seldom go away, and with few parameters the second route is the cheaper cure.
+        patience = 3 if space.size <= 16 else 10
+        diverging = chains.divergences > patience * LARGEST_DIVERGENT_SHARE * len(chains.values)
         if diverging or not posterior.diagnostics["ess_bulk"].min() > 0.03 * len(chains.values):
             break
         moments = StudentMixture.around(space.scores(chains.values))

@@ -82,7 +82,7 @@ def fit_candidate(
     log.debug("%s uses %s", candidate.name, model.program.executable)  # compiles outside the timings
     with threadpool_limits(1):
         with stages("fit", "searching for modes", 0.0):
-            regions = search(model, space) if space.size else _only_region(model, space)
+            regions = search(model, space, cores) if space.size else _only_region(model, space)
             _refuse_impossible(model, space, regions.main)
             integral = Integral(model, space, regions.pilots, np.full(model.n_subjects, BLOCK), {}, cores)
         if space.size:

@@ -1,7 +1,6 @@
 """The subject integral: each subject's likelihood at population parameters, with their effects removed."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from nlmebma.inference.inner import Ellipsoid, choose, log_mean, sample_effects
 from nlmebma.inference.modes import Modes, find_modes
 from nlmebma.inference.pilot import Pilot
 from nlmebma.inference.space import Space
+from nlmebma.inference.threads import chunks, in_chunks
 from nlmebma.model.model import Model
 from nlmebma.stats.proposals import StudentMixture
 
@@ -97,10 +97,10 @@ class Integral:
     def with_points(self, points: Ints, adapted: Mapping[int, StudentMixture]) -> "Integral":
         return Integral(self.model, self.space, self.pilots, points, adapted, self.cores)
 
-    def modes(self, scores: Floats, values: Floats) -> Modes:
+    def modes(self, scores: Floats, values: Floats, cores: int = 1) -> Modes:
         distances = [np.sum((scores - pilot.scores) ** 2, axis=1) for pilot in self.pilots]
         start = np.array([pilot.z for pilot in self.pilots])[np.argmin(distances, axis=0)]
-        return find_modes(self.model, values, start, steps=6, tolerance=0.7)
+        return find_modes(self.model, values, start, steps=6, tolerance=0.7, cores=cores)
 
     def __call__(
         self, scores: Floats, rng: np.random.Generator, own: Floats | None = None
@@ -113,10 +113,10 @@ class Integral:
         values = self.space.values(scores)
         log_likelihood = np.empty((len(scores), n))
         effects = rng.standard_normal((len(scores), n, d), dtype=np.float32)  # for occasions never had
-        size = max(1, _POINTS_PER_CHUNK // int(self.points.sum()))
-        chunks = [slice(begin, begin + size) for begin in range(0, len(scores), size)]
+        parts = chunks(len(scores), int(self.points.sum()), _POINTS_PER_CHUNK)
 
-        def fill(chunk: slice, stream: np.random.Generator) -> None:
+        def fill(job: tuple[slice, np.random.Generator]) -> None:
+            chunk, stream = job
             modes = self.modes(scores[chunk], values[chunk])
             log_likelihood[chunk] = modes.log_peak
             for tier in self.tiers if d else ():
@@ -125,7 +125,5 @@ class Integral:
                 chosen = np.take_along_axis(z, choose(weights, stream)[..., None, None], axis=2)
                 effects[chunk, tier.subjects, : z.shape[-1]] = chosen[:, :, 0].clip(-1e30, 1e30)
 
-        # Each chunk has its own stream, so the number of cores never changes a result.
-        with ThreadPoolExecutor(self.cores) as pool:
-            list(pool.map(fill, chunks, rng.spawn(len(chunks))))
+        in_chunks(fill, list(zip(parts, rng.spawn(len(parts)), strict=True)), self.cores)
         return np.maximum(log_likelihood, LOG_ZERO), effects

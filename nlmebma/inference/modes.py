@@ -1,18 +1,19 @@
 """Each subject's most probable standardised effects, and the curvature there, by Gauss-Newton."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nlmebma.arrays import Floats
+from nlmebma.inference.threads import chunks, in_chunks
 from nlmebma.model.model import Model
 
 _DIFFERENCE = 1e-4
+_POINTS_PER_CHUNK = 12_000
 _LONGEST_STEP = 2.0  # in population SDs
 
 
-@dataclass(frozen=True, eq=False)
-class Modes:
+class Modes(NamedTuple):
     """For S parameter tables and N subjects with d effects."""
 
     z: Floats  # (S, N, d)
@@ -26,7 +27,13 @@ class Modes:
 
 
 def find_modes(
-    model: Model, values: Floats, start: Floats | None = None, *, steps: int = 20, tolerance: float = 0.01
+    model: Model,
+    values: Floats,
+    start: Floats | None = None,
+    *,
+    steps: int = 20,
+    tolerance: float = 0.01,
+    cores: int = 1,
 ) -> Modes:
     """Climb from `start`, (S, N, d) or (N, d), or else from the population's centre.
 
@@ -35,10 +42,19 @@ def find_modes(
     """
     shape = (len(values), model.n_subjects, model.n_effects)
     z = np.zeros(shape) if start is None else np.array(np.broadcast_to(start, shape))
+    parts = in_chunks(
+        lambda chunk: _climb(model, values[chunk], z[chunk], steps, tolerance),
+        chunks(len(values), (model.n_effects + 1) * model.n_subjects, _POINTS_PER_CHUNK),
+        cores,
+    )
+    return Modes(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def _climb(model: Model, values: Floats, z: Floats, steps: int, tolerance: float) -> Modes:
     if not model.n_effects:
-        return Modes(z, np.zeros((*shape, 0)), model.log_likelihood(values, z[:, None])[:, 0])
+        return Modes(z, np.zeros((*z.shape, 0)), model.log_likelihood(values, z[:, None])[:, 0])
     height, precision, step, gain = _linearise(model, values, z)
-    reach = np.ones(shape[:2])
+    reach = np.ones(z.shape[:2])
     # Where the likelihood is zero, as with a lag beyond the first sample, there is no slope to follow.
     elsewhere = np.random.default_rng(0).standard_normal((steps, model.n_effects))
     for attempt in range(1, steps):

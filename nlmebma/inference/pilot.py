@@ -46,8 +46,8 @@ class Pilot:
 class Surface:
     """The approximate log posterior over scores."""
 
-    def __init__(self, model: Model, space: Space, tether: Tether | None = None) -> None:
-        self.model, self.space, self.tether = model, space, tether
+    def __init__(self, model: Model, space: Space, cores: int = 1, tether: Tether | None = None) -> None:
+        self.model, self.space, self.cores, self.tether = model, space, cores, tether
         self._stiffness, self._rest = np.zeros(space.size), 0.0
         if tether is not None:
             self._stiffness[tether.coordinate], self._rest = tether.width**-2, tether.place
@@ -55,8 +55,12 @@ class Surface:
     def _subjects(
         self, scores: Floats, z: Floats | None, steps: int, tolerance: float
     ) -> tuple[Floats, Floats]:
-        modes = find_modes(self.model, self.space.values(scores), z, steps=steps, tolerance=tolerance)
+        values = self.space.values(scores)
+        modes = find_modes(self.model, values, z, steps=steps, tolerance=tolerance, cores=self.cores)
         return np.maximum(modes.laplace, _IMPOSSIBLE), modes.z
+
+    def tethered(self, tether: Tether | None) -> "Surface":
+        return Surface(self.model, self.space, self.cores, tether)
 
     def _tension(self, scores: Floats) -> Floats:
         return 0.5 * (scores - self._rest) ** 2 @ self._stiffness
@@ -120,12 +124,7 @@ class Surface:
         for _ in range(3):
             root = np.linalg.cholesky(pilot.covariance)
             points = pilot.scores + np.vstack([np.zeros(size), directions, -directions]) @ root.T
-            subjects = np.vstack(
-                [
-                    self._subjects(part, pilot.z, 4, 0.1)[0]
-                    for part in np.array_split(points, 1 + len(points) * self.model.n_subjects // 20_000)
-                ]
-            )
+            subjects, _ = self._subjects(points, pilot.z, 4, 0.1)
             heights = subjects.sum(axis=1) + log_prior(points) - self._tension(points)
             bends = np.minimum((heights[0] - heights[1:]).reshape(2, -1), 50).sum(axis=0)
             curvature = np.diag(bends[:size])

@@ -53,16 +53,16 @@ class Regions:
         ).with_floor(0.03)
 
 
-def search(model: Model, space: Space) -> Regions:
+def search(model: Model, space: Space, cores: int = 1) -> Regions:
     """Climb from the priors' medians, and from wherever this structure is known to hide other peaks."""
-    free = Surface(model, space)
+    free = Surface(model, space, cores)
     found = [_first_peak(free)]
 
     def best() -> Pilot:
         return max(found, key=lambda pilot: pilot.height)
 
-    def explore(surface: Surface, scores: Floats, z: Floats | None) -> Pilot:
-        pilot = surface.climb(scores, z, hopeless=best().height - _HOPELESS)
+    def explore(tether: Tether | None, scores: Floats, z: Floats | None) -> Pilot:
+        pilot = free.tethered(tether).climb(scores, z, hopeless=best().height - _HOPELESS)
         if pilot.tether and pilot.height > best().height + 0.1:
             found.append(free.climb(pilot.scores, pilot.z))
         found.append(pilot)
@@ -79,17 +79,15 @@ def search(model: Model, space: Space) -> Regions:
             for place in sorted(ridge.places, key=lambda place: side * place):
                 if side * (place - first[ridge.coordinate]) > 0.3:
                     start = np.where(np.arange(space.size) == ridge.coordinate, place, start)
-                    pilot = explore(Surface(model, space, Tether(ridge.coordinate, place)), start, z)
+                    pilot = explore(Tether(ridge.coordinate, place), start, z)
                     if ridge.switched_off is None:
                         start, z = pilot.scores, pilot.z
-    for mirror in (_flip_flop, _swap_peripherals):
-        for pilot in [
-            p for p in found if p.height > best().height - 4 and (p is best() or mirror is not _flip_flop)
-        ]:
-            mirrored = mirror(model, space.values(pilot.scores))
-            if mirrored is not None:
-                start = np.clip(space.scores(mirrored), -8, 8)
-                explore(Surface(model, space, _mirrored_tether(pilot, start, space)), start, None)
+    if (flipped := _flip_flop(model, space.values(best().scores))) is not None:
+        explore(None, space.scores(flipped).clip(-8, 8), None)
+    if model.candidate.structure.kind == "linear" and model.candidate.structure.compartments == 3:
+        for pilot in [pilot for pilot in found if pilot.height > best().height - 4]:
+            start = space.scores(_swap_peripherals(model, space.values(pilot.scores))).clip(-8, 8)
+            explore(_mirrored_tether(pilot, start, space), start, None)
 
     main = free.measure(max((p for p in found if p.tether is None), key=lambda pilot: pilot.height))
     kept = [main]
@@ -97,7 +95,7 @@ def search(model: Model, space: Space) -> Regions:
         is_new = all(other.distance(pilot.scores) > (1 if pilot.tether else 4) for other in kept)
         if is_new and pilot.height > main.height - _HOPELESS:
             worth_measuring = pilot.height > main.height + _WORTH_VISITING - 3
-            kept.append(Surface(model, space, pilot.tether).measure(pilot) if worth_measuring else pilot)
+            kept.append(free.tethered(pilot.tether).measure(pilot) if worth_measuring else pilot)
     return Regions(main, tuple(kept[1:]))
 
 
@@ -154,11 +152,9 @@ def _partner(name: str, names: tuple[str, ...] | list[str]) -> str:
     return other if name.rpartition("_")[2] in ("Q", "VP", "Q2", "VP2") and other in names else name
 
 
-def _swap_peripherals(model: Model, values: Floats) -> Floats | None:
+def _swap_peripherals(model: Model, values: Floats) -> Floats:
     """The table with the two peripheral compartments exchanged, which the data cannot tell apart."""
-    structure, names = model.candidate.structure, model.candidate.parameter_names
-    if structure.kind != "linear" or structure.compartments < 3:
-        return None
+    names = model.candidate.parameter_names
     return values[[names.index(_partner(name, names)) for name in names]]
 
 

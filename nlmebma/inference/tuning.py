@@ -24,8 +24,10 @@ def tune(integral: Integral, scores: Floats, rng: np.random.Generator) -> Integr
     if not model.n_effects:
         return integral
     values = integral.space.values(scores)
-    modes = integral.modes(scores, values)
-    rivals = find_modes(model, values, 1.5 * rng.standard_normal(modes.z.shape), steps=12, tolerance=0.1)
+    modes = integral.modes(scores, values, integral.cores)
+    rivals = find_modes(
+        model, values, 1.5 * rng.standard_normal(modes.z.shape), steps=12, tolerance=0.1, cores=integral.cores
+    )
     several = _has_other_modes(modes, rivals)
     adapted = dict(integral.adapted)
     variance = _point_variance(integral, adapted, values, modes, rng)
