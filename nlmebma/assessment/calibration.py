@@ -1,4 +1,4 @@
-"""A verdict on calibration, from a line of the validation summary."""
+"""Verdicts on calibration and on misfit."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,14 +6,22 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from nlmebma.stats.bootstrap import mean_intervals
+from nlmebma.stats.vpc import choose_bins
+
 #: Per metric, the range that is close enough to its ideal, and what lying below or above it means.
 TOLERANCES = {
     "coverage_95": (0.90, 1.0, "too many observations fall outside the 95% intervals", ""),
     "coverage_50": (0.40, 0.60, "too few fall inside the 50% intervals", "the intervals are too wide"),
     "pit_mean": (0.42, 0.58, "predictions are too high", "predictions are too low"),
 }
-#: Resampling fewer subjects than this says too little about others for any verdict.
-FEWEST_SUBJECTS = 4
+#: Resampling fewer subjects than this says too little about others for a verdict.
+FEWEST_SUBJECTS = 5
+#: Even so, a root mean square NPDE beyond this is a failure, with most samples outside their intervals.
+_GROSS_NPDE = 2.75
+#: Many bins of time are looked at, so each needs more subjects and a larger shift in its mean PIT.
+_FEWEST_IN_A_BIN = 10
+_BIAS_IN_A_BIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,8 @@ class Calibration:
 def judge(line: pd.Series) -> Calibration:
     """Judge one model at one level."""
     if line["subjects"] < FEWEST_SUBJECTS:
+        if line["coverage_95"] < 0.5 and line["npde_mean_square"] > _GROSS_NPDE**2:
+            return Calibration("failed", ("the observations lie far outside the predictions",))
         return Calibration("inconclusive")
     faults, confirmed = [], True
     for metric, (least, most, below, above) in TOLERANCES.items():
@@ -40,3 +50,24 @@ def judge(line: pd.Series) -> Calibration:
     if faults:
         return Calibration("failed", tuple(faults))
     return Calibration("calibrated" if confirmed else "inconclusive")
+
+
+def shared_biases(rows: pd.DataFrame, seed: int) -> list[str]:
+    """The stretches of time, in words, over which every model's predictions are off in one direction.
+
+    A wrong structure shows here even when its errors cancel over the whole profile. `rows` are one
+    level's, under every model.
+    """
+    pit = rows.dropna(subset="DV").pivot(columns="model", values="pit")
+    samples = rows.loc[~rows.index.duplicated(), ["ID", "TIME"]].loc[pit.index]
+    found = []
+    for _, part in samples.groupby(choose_bins(samples["TIME"].to_numpy())):
+        subjects = pd.factorize(part["ID"])[0]
+        if subjects.max() + 1 < _FEWEST_IN_A_BIN:
+            continue
+        _, low, high = mean_intervals(pit.loc[part.index].to_numpy(), subjects, np.random.default_rng(seed))
+        first, last = part["TIME"].min(), part["TIME"].max()
+        when = f"at time {first:g}" if first == last else f"from time {first:g} to {last:g}"
+        if (high < 0.5 - _BIAS_IN_A_BIN).all() or (low > 0.5 + _BIAS_IN_A_BIN).all():
+            found.append(f"too {'low' if low[0] > 0.5 else 'high'} {when}")
+    return found

@@ -1,7 +1,5 @@
 """Each predicted row's scores, under every candidate and every way of mixing them."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -10,6 +8,7 @@ from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.prediction.blocks import Block
 from nlmebma.prediction.population import generator
 from nlmebma.prediction.stream import stream_draws
+from nlmebma.prediction.summary import Columns, flags
 from nlmebma.records.records import Records
 from nlmebma.stats import scores
 from nlmebma.stats.censoring import Observed
@@ -23,8 +22,6 @@ QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975
 _SCORES = ("pit", "npde", "log_score", "log_score_mcse", "crps", "error")
 _DRAWS_TO_SEE_MODES = 900
 
-Columns = dict[str, np.ndarray]
-
 
 def observed_in(records: Records) -> Observed:
     """What is known of each event's DV."""
@@ -37,9 +34,7 @@ def score_rows(ensemble: Ensemble, records: Records, level: str, draws: int) -> 
     The models are the three `MIXTURES`, then the candidates. Rows with no DV have no scores.
     """
     scorer = _Scorer(ensemble, records, level)
-    blocks = [
-        dict(scorer.score(block)) for block in stream_draws(ensemble, records, level=level, draws=draws)
-    ]
+    blocks = [scorer.score(block) for block in stream_draws(ensemble, records, level=level, draws=draws)]
     tables = []
     for model in (*MIXTURES, *ensemble.candidates):
         source = ensemble.best if model == "best" else model
@@ -67,7 +62,7 @@ class _Scorer:
     def _generator(self, subject: int, purpose: str) -> np.random.Generator:
         return generator(str(self.ensemble.seed), self.records.ids[subject], purpose)
 
-    def score(self, block: Block) -> Iterator[tuple[str, Columns]]:
+    def score(self, block: Block) -> dict[str, Columns]:
         """Each model's columns for one block, with `best` left to its candidate."""
         seen, uniform = self.observed[block.rows], self.uniform[block.rows]
         simulated = [own.simulated for own in block.candidates.values()]
@@ -87,6 +82,7 @@ class _Scorer:
                 for name, alone in zip(block.candidates, np.eye(len(pits)), strict=True)
             },
         }
+        models: dict[str, Columns] = {}
         for model, weights in weightings.items():
             present = np.flatnonzero(weights.max(axis=1) > 0)
             mixture = Mixture([components[k] for k in present], weights[present])
@@ -101,7 +97,11 @@ class _Scorer:
             )
             for name, values in zip(_SCORES, found, strict=True):
                 columns[name] = np.where(np.isnan(seen.value), np.nan, values)
-            yield model, columns
+            models[model] = columns
+        stacked = {q: np.array([models[m][q] for m in (*block.candidates, "average")]) for q in QUANTILES}
+        qualifiers = flags(stacked, block.weighing, np.isin(block.rows, block.unexplained))
+        shared = {"event": block.rows} | {name: flag[-1] for name, flag in qualifiers.items()}
+        return {model: columns | shared for model, columns in models.items()}
 
     def _describe(self, block: Block, mixture: Mixture, *, look_for_modes: bool) -> Columns:
         probabilities = np.array(list(QUANTILES.values()))
@@ -110,9 +110,6 @@ class _Scorer:
             probabilities = np.append(probabilities, scores.MODE_PROBABILITIES)
         named, fine = np.split(mixture.quantile(probabilities[:, None]), [len(QUANTILES)])
         return {
-            "event": block.rows,
-            "samples_used": block.weighing.samples_used,
-            "unexplained": np.isin(block.rows, block.unexplained),
             "mean": mixture.mean(),
             "var_within": mixture.var_within(),
             "var_between": mixture.var_between(),

@@ -32,9 +32,14 @@ class Ensemble:
         return self.weights["log_evidence"].to_numpy() + log_weights(self.weights["prior_probability"])
 
     @property
+    def ranked(self) -> list[str]:
+        """The candidates, most probable first."""
+        return list(self.weights.index[np.argsort(-self.log_joint, kind="stable")])
+
+    @property
     def best(self) -> str:
         """The most probable candidate; the first of any that tie."""
-        return self.weights.index[np.argmax(self.log_joint)]
+        return self.ranked[0]
 
     def weights_for(self, weighting: str) -> pd.Series:
         """The weights under "bma", "stacking", "best" or "prior", indexed by model."""

@@ -54,19 +54,20 @@ class Description:
 def describe(material: Material, name: str) -> Description:
     """Word one candidate."""
     candidate, fit = material.ensemble.candidates[name], material.ensemble.fits[name]
+    units = Units(**material.provenance.units)
     tails = " with Student-t tails" if candidate.tails == "student-t" else ""
     return Description(
         name,
         f"{structure_name(candidate.structure)}, {candidate.error} error{tails}",
         material.ensemble.weights.loc[name, "weight"],
-        [*_dynamics(candidate.structure), _error(candidate)],
+        [*_dynamics(candidate.structure, units.factor), _error(candidate)],
         [*(_individual(candidate, each) for each in candidate.structure.parameters), *_laws(candidate)],
-        _parameter_table(material, name),
+        _parameter_table(material, name, units),
         fit.notes,
     )
 
 
-def _dynamics(structure: Structure) -> list[Markup]:
+def _dynamics(structure: Structure, unit_factor: float) -> list[Markup]:
     if structure.kind != "linear":
         return [Markup("f is given by {}, which is printed below").format(structure.file)]
     pairs = [("Q", "VP", "A<sub>p</sub>"), ("Q2", "VP2", "A<sub>p2</sub>")][: structure.compartments - 1]
@@ -81,7 +82,7 @@ def _dynamics(structure: Structure) -> list[Markup]:
     dosing = {"LAG": "start after LAG", "F": "are multiplied by F", "DUR": "last DUR" * structure.zero_order}
     if said := [text for name, text in dosing.items() if text and name in structure.parameters]:
         lines.append(f"extravascular doses {', '.join(said)}")
-    return [Markup(line) for line in [*lines, "f = A/V"]]
+    return [Markup(line) for line in [*lines, "f = A/V" if unit_factor == 1 else f"f = {unit_factor:g} A/V"]]
 
 
 def _error(candidate: Candidate) -> Markup:
@@ -123,12 +124,12 @@ def _laws(candidate: Candidate) -> list[Markup]:
     return laws + ([Markup("κ ~ N(0, kappa²) per occasion")] if candidate.iov else [])
 
 
-def _parameter_table(material: Material, model: str) -> pd.DataFrame:
+def _parameter_table(material: Material, model: str, units: Units) -> pd.DataFrame:
     candidate = material.ensemble.candidates[model]
     table = material.tables["parameters"]
     estimates = table[table["model"] == model].set_index("parameter")
     fixed_values = reported_values(candidate, material.ensemble.fits[model].posterior.values[0])
-    units, lines = Units(**material.provenance.units), []
+    lines = []
     for row, value in zip(candidate.parameters, fixed_values, strict=True):
         scale = scale_of(candidate, row.name)
         line = {
@@ -149,7 +150,7 @@ def _parameter_table(material: Material, model: str) -> pd.DataFrame:
             }
         lines.append(line)
     columns = ["Parameter", "Meaning", "Prior", "Median", "95% interval", "CV", "ESS", "R-hat"]
-    table = pd.DataFrame(lines, columns=columns).fillna("")
+    table = pd.DataFrame(lines, columns=columns, dtype=object).fillna("")
     return (
         table
         if candidate.estimated

@@ -10,6 +10,7 @@ from nlmebma.report import plots
 from nlmebma.report.figures.canvas import NothingToPlotError, Plot
 from nlmebma.report.figures.checks import draw_vpc
 from nlmebma.report.material import Material, thinned
+from nlmebma.report.wording import quoted
 
 _Entry = tuple[str, str, Callable[[], Plot]]  # the file's stem, the caption, and how to draw it
 
@@ -44,13 +45,17 @@ def pictures(material: Material) -> dict[str, Picture]:
 def _weights(material: Material) -> Iterator[_Entry]:
     ensemble = material.ensemble
     if len(ensemble.candidates) > 1:
-        yield "weights", "The weight of each candidate.", partial(plots.weights, ensemble)
+        yield (
+            "weights",
+            "The weight of each candidate, most probable first.",
+            partial(plots.weights, ensemble),
+        )
     yield (
         "inclusion",
         "The total weight of the candidates that have each feature.",
         partial(plots.inclusion, ensemble),
     )
-    caption = f"The weight of {ensemble.best} when one thing is changed, with no refit."
+    caption = f"The weight of {quoted(ensemble.best)} when one thing is changed, with no refit."
     yield "sensitivity", caption, partial(plots.sensitivity, ensemble)
 
 
@@ -121,7 +126,7 @@ def _checks(material: Material) -> Iterator[_Entry]:
     yield (
         "calibration",
         f"Coverage and PIT on the {name} data. A U-shaped histogram means intervals that are too narrow, "
-        "a hump too wide, and a slope bias.",
+        "a hump too wide, and a slope that predictions are biased.",
         partial(plots.calibration, check),
     )
     yield (
@@ -134,7 +139,7 @@ def _checks(material: Material) -> Iterator[_Entry]:
 
 
 def _estimates(material: Material) -> Iterator[_Entry]:
-    ensemble, best = material.ensemble, material.ensemble.best
+    ensemble, best = material.ensemble, quoted(material.ensemble.best)
     yield (
         "prior_posterior",
         "Priors and posteriors in the leading candidates, on a log axis where the prior is lognormal. "

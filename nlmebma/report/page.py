@@ -1,10 +1,12 @@
 """report.html: one page that needs no network, no script and no other file."""
 
+import re
 from base64 import b64encode
 from dataclasses import dataclass
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup, escape
 
 from nlmebma import __version__
 from nlmebma.assessment.validate import Validation
@@ -13,9 +15,10 @@ from nlmebma.records.place import counted
 from nlmebma.records.records import Records
 from nlmebma.report import tables, wording
 from nlmebma.report.candidates import describe
-from nlmebma.report.figures.canvas import ranked
 from nlmebma.report.figures.checks import LEVEL_TITLES
-from nlmebma.report.findings import Finding, findings
+from nlmebma.report.findings.finding import Finding
+from nlmebma.report.findings.predictions import prediction_findings
+from nlmebma.report.findings.weights import weight_findings
 from nlmebma.report.gallery import pictures
 from nlmebma.report.material import Material
 from nlmebma.report.provenance import Provenance
@@ -30,12 +33,18 @@ class Report:
     findings: list[Finding]
 
 
+def _names_in_bold(text: str) -> Markup:
+    return Markup(re.sub("“(.*?)”", r"<b>\1</b>", str(escape(text))))
+
+
 def build_report(
     ensemble: Ensemble, external: Records | None, validation: Validation | None, provenance: Provenance
 ) -> Report:
     """Make the report of a fitted study. `validation` is of `external`, if that has observations."""
     material = Material(ensemble, external, validation, provenance)
-    found, drawn = findings(material), pictures(material)
+    found = [*weight_findings(material), *prediction_findings(material)]
+    found.sort(key=lambda finding: finding.tone != "alarm")
+    drawn = pictures(material)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nlmebma.report"),
         autoescape=True,
@@ -46,6 +55,7 @@ def build_report(
     environment.filters |= {
         "base64": lambda content: b64encode(content).decode(),
         "counted": counted,
+        "names_in_bold": _names_in_bold,
         "fixed": wording.fixed,
     }
     structures = (candidate.structure for candidate in ensemble.candidates.values())
@@ -55,7 +65,7 @@ def build_report(
         findings=found,
         pictures=drawn,
         tables=tables,
-        candidates=[describe(material, name) for name in ranked(ensemble)],
+        candidates=[describe(material, name) for name in ensemble.ranked],
         sources={structure.file: structure.source for structure in structures if structure.source},
         level_titles=LEVEL_TITLES,
         version=__version__,

@@ -16,4 +16,3 @@ class Provenance:
     units: Mapping[str, str]  # any of time, amount and concentration
     starter_priors: bool  # some priors are still those that `init` wrote
     notes: tuple[str, ...] = ()
-    timings: object = None

@@ -11,7 +11,6 @@ from nlmebma.assessment.rows import MIXTURES
 from nlmebma.assessment.validate import Validation
 from nlmebma.averaging.sensitivity import weights_without_each
 from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
-from nlmebma.report.figures.canvas import ranked
 from nlmebma.report.material import Material
 from nlmebma.report.wording import MISSING, fixed, number, percent
 
@@ -21,6 +20,10 @@ _ROUTES = {"nuts": "NUTS", "importance": "importance sampling", "fixed": "all fi
 
 def _with_error(value: float, error: float) -> str:
     return fixed(value) + ("" if np.isnan(error) else f" ± {fixed(error)}")
+
+
+def _relative(share: float) -> str:
+    return MISSING if np.isnan(share) else f"{fixed(100 * share, 1)}%"
 
 
 def weights(material: Material) -> pd.DataFrame:
@@ -36,7 +39,7 @@ def weights(material: Material) -> pd.DataFrame:
             "Gap to the top": _with_error(row.elpd_diff, row.elpd_diff_se) if row.elpd_diff else "",
             "Stacking": fixed(row.stacking_weight, 3),
         }
-        for name, row in material.ensemble.weights.loc[ranked(material.ensemble)].iterrows()
+        for name, row in material.ensemble.weights.loc[material.ensemble.ranked].iterrows()
     )
     return table[["Model", "Prior", "Weight"]] if material.ensemble.train is None else table
 
@@ -62,7 +65,7 @@ def left_out(material: Material) -> pd.DataFrame:
     ensemble, without = material.ensemble, weights_without_each(material.ensemble)
     rivals = material.tables["sensitivity_model_priors"].set_index("model")
     lines = []
-    for name in [name for name in ranked(ensemble) if name in without.index][:MOST_LINES]:
+    for name in [name for name in ensemble.ranked if name in without.index][:MOST_LINES]:
         shares = without.loc[name]
         lines.append(
             {
@@ -94,18 +97,18 @@ def validation(result: Validation, level: str) -> pd.DataFrame:
         "crps": ("CRPS", number),
         "bias": ("Bias", partial(number, digits=2)),
         "rmse": ("RMSE", number),
-        "relative_bias": ("Relative bias", percent),
-        "relative_rmse": ("Relative RMSE", percent),
+        "relative_bias": ("Relative bias", _relative),
+        "relative_rmse": ("Relative RMSE", _relative),
     }
     metrics, lines = result.overall(level), []
-    for name in [*MIXTURES, *ranked(result.ensemble)] if len(result.ensemble.candidates) > 1 else ["average"]:
+    for name in [*MIXTURES, *result.ensemble.ranked] if len(result.ensemble.candidates) > 1 else ["average"]:
         row = metrics.loc[name]
         cells = {heading: text(row[metric]) for metric, (heading, text) in formats.items()}
         lines.append({"Model": name, **cells, "Calibration": row["calibration"]})
         if name == "average" and row["subjects"] > 1:
-            for end in ("low", "high"):
+            for end, word in (("low", "from"), ("high", "to")):
                 cells = {heading: text(row[f"{metric}_{end}"]) for metric, (heading, text) in formats.items()}
-                lines.append({"Model": f"\N{EM SPACE}95% interval, {end}", **cells, "Calibration": ""})
+                lines.append({"Model": f"\N{EM SPACE}{word}", **cells, "Calibration": ""})
     return pd.DataFrame(lines)
 
 
@@ -146,7 +149,7 @@ def data_notes(material: Material) -> list[str]:
 def diagnostics(material: Material) -> pd.DataFrame:
     """How each candidate's numbers were obtained, and its worst diagnostics."""
     lines = []
-    for name in ranked(material.ensemble):
+    for name in material.ensemble.ranked:
         fit = material.ensemble.fits[name]
         worst = fit.posterior.diagnostics.reindex(columns=["ess_bulk", "ess_tail", "rhat"]).astype(float)
         loso = fit.loso.reindex(columns=["pareto_k"]).astype(float)

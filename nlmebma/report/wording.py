@@ -37,8 +37,13 @@ def probability(weight: float) -> str:
     return percent(min(max(weight, 1e-9), 1 - 1e-9))
 
 
+def quoted(name: str) -> str:
+    """A candidate's name in a sentence, where "one" or "combined" would read as a word."""
+    return f"“{name}”"
+
+
 def joined(items: Iterable[str], most: int = 4) -> str:
-    """ "a, b and c", or "a, b and 5 more"."""
+    """A list in a sentence: a, b and c; or a, b and 5 more."""
     words = list(items)
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]

@@ -109,8 +109,8 @@ def panels(
         x, y = left + column * (width + across), total - top - height - row * (height + down)
         each = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
         each.tick_params(labelsize=8, length=2.5, color=MUTED, labelcolor=INK)
-        each.xaxis.set_major_locator(MaxNLocator(max(int(width * 1.6), 3), steps=[1, 2, 5, 10]))
-        each.yaxis.set_major_locator(MaxNLocator(max(int(height * 2.6), 4), steps=[1, 2, 5, 10]))
+        each.xaxis.set_major_locator(MaxNLocator(int(np.clip(width * 2, 4, 11)), steps=[1, 2, 5, 10]))
+        each.yaxis.set_major_locator(MaxNLocator(max(int(height * 3.4), 4), steps=[1, 2, 5, 10]))
         axes.append(each)
     if key:
         figure.legend(
@@ -139,19 +139,16 @@ def name_rows(axes: Axes, labels: Any, least: int = 1) -> None:
     axes.tick_params(axis="y", length=0)
 
 
-def ranked(ensemble: Ensemble) -> list[str]:
-    """The candidates, most probable first."""
-    return list(ensemble.weights.index[np.argsort(-ensemble.log_joint, kind="stable")])
-
-
 def colours(ensemble: Ensemble) -> dict[str, str]:
     """Each candidate's colour in every plot, most probable first; the rest are grey."""
-    return {name: _PALETTE[rank] if rank < NAMED else FAINT for rank, name in enumerate(ranked(ensemble))}
+    return {name: _PALETTE[rank] if rank < NAMED else FAINT for rank, name in enumerate(ensemble.ranked)}
 
 
 def candidate_key(ensemble: Ensemble) -> dict[str, Artist]:
     """Legend entries for `colours`."""
-    key = {plain(name): line(colour) for name, colour in list(colours(ensemble).items())[:NAMED]}
+    # Trailing spaces keep apart the names that are shortened alike, or that another entry has.
+    named = list(colours(ensemble).items())[:NAMED]
+    key = {plain(name) + " " * (rank + 1): line(colour) for rank, (name, colour) in enumerate(named)}
     return key | ({"other candidates": line(FAINT)} if len(ensemble.candidates) > NAMED else {})
 
 

@@ -142,7 +142,8 @@ def npde(validation: Validation, model: str = "average") -> Plot:
         bins = min(len(rows) // 10, 12)
         trend = rows.groupby(np.ceil(rows[x].rank(pct=True) * bins))[[x, "npde"]].mean()
         each.plot(trend[x], trend["npde"], color=RED)
-        each.set(xlabel=labels[x], ylabel="NPDE", ylim=(-3.8, 3.8))
+        reach = 1.08 * max([3, *rows["npde"].abs()])
+        each.set(xlabel=labels[x], ylabel="NPDE", ylim=(-reach, reach))
         each.set_title(LEVEL_TITLES[level])
     return figure
 
@@ -181,7 +182,7 @@ def calibration(validation: Validation) -> Plot:
 @styled
 def scores(validation: Validation) -> Plot:
     """The average's gain in log score over each alternative, with 95% intervals over subjects."""
-    against = [*MIXTURES[1:], *canvas.ranked(validation.ensemble)[:_MOST_COMPARED]]
+    against = [*MIXTURES[1:], *validation.ensemble.ranked[:_MOST_COMPARED]]
     levels = validation.levels
     figure, axes = canvas.panels(
         len(levels), len(levels), 0.22 * len(against), left=canvas.room_for(against), across=0.4

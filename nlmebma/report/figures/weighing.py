@@ -37,7 +37,7 @@ def _share_axis(axes: Axes, label: str, top: float = 1.0) -> None:
 def weights(source: Source) -> Plot:
     """Posterior weights with their Monte Carlo range, beside the prior and the stacking weights."""
     ensemble = canvas.ensemble_of(source)
-    table = ensemble.weights.loc[canvas.ranked(ensemble)[:_MOST_WEIGHTS]]
+    table = ensemble.weights.loc[ensemble.ranked[:_MOST_WEIGHTS]]
     key = {"weight": canvas.area(PALE), "prior": canvas.mark(MUTED, hollow=True)}
     marked = table[["weight_high", "prior_probability"]]
     if ensemble.train is not None:
@@ -54,7 +54,9 @@ def weights(source: Source) -> Plot:
     canvas.name_rows(axes, table.index)
     hidden = len(ensemble.weights) - len(table)
     _share_axis(
-        axes, f"Weight ({hidden} lighter candidates not shown)" if hidden else "Weight", marked.max().max()
+        axes,
+        f"Weight ({hidden} lighter candidates not shown)" if hidden else "Weight",
+        min(1.25 * marked.max().max(), 1),
     )
     return figure
 
@@ -85,7 +87,7 @@ def sensitivity(source: Source) -> Plot:
     if len(ensemble.candidates) < 2 or ensemble.train is None:
         raise NothingToPlotError("Sensitivity needs training data and at least two candidates.")
     key = {
-        f"weight of {canvas.plain(ensemble.best)} as fitted": canvas.line(MUTED, "--", 1),
+        "as fitted": canvas.line(MUTED, "--", 1),
         "after the change": canvas.mark(BLUE),
         "another candidate then leads": canvas.mark(RED),
     }

@@ -1,0 +1,1 @@
+"""The conclusions that the report opens with, in plain sentences."""

@@ -1,0 +1,177 @@
+"""Whether the predictions can be trusted, and whether averaging helped."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from nlmebma.assessment.calibration import FEWEST_SUBJECTS, judge, shared_biases
+from nlmebma.assessment.validate import Validation
+from nlmebma.records.comparison import extrapolated, repeated_subjects
+from nlmebma.records.place import counted
+from nlmebma.report.findings.finding import Finding, Tone
+from nlmebma.report.material import Material
+from nlmebma.report.wording import fixed, joined, percent, quoted
+
+_LEVELS = {"new": "new subjects", "forecast": "forecasts"}
+_LARGE_SHARE = 0.25  # of the variance, between models
+_DOUBTFUL_COVERAGE = 0.85
+_NO_REAL_GAIN = 0.005  # in log score per sample
+
+
+def prediction_findings(material: Material) -> Iterator[Finding]:
+    """The variance between models, calibration, the gain from averaging, and any warnings."""
+    several, validation = len(material.ensemble.candidates) > 1, material.validation
+    if several and material.predicted is not None and material.average is not None:
+        yield _variance(material.predicted[0], material.average["share"].dropna())
+    if validation is None:
+        lacking = (
+            "There are no external data" if material.external is None else "The external data have no DV"
+        )
+        untested = "calibration and the gain from averaging are" if several else "calibration is"
+        yield Finding("Calibration", f"{lacking}, so {untested} untested.", "caution")
+    else:
+        yield _calibration(validation)
+        if several:
+            yield _averaging(validation)
+    yield from _misfit(material)
+    yield from _flagged_rows(material)
+    yield from _external_subjects(material)
+
+
+def _variance(data: str, share: pd.Series) -> Finding:
+    if share.empty:
+        return Finding("Variance", "The predictive variance is zero or infinite, so it cannot be split.")
+    text = (
+        f"Differences between models make up {percent(share.mean())} of a new subject's predictive variance, "
+        f"averaged over the {data} rows"
+    )
+    if percent(share.max()) != percent(share.mean()):
+        text += f", and {percent(share.max())} at most"
+    return Finding("Variance", f"{text}.", "caution" if share.max() >= _LARGE_SHARE else "plain")
+
+
+def _calibration(validation: Validation) -> Finding:
+    lines = {level: validation.overall(level).loc["average"] for level in validation.levels}
+    verdicts = {level: judge(line) for level, line in lines.items()}
+    first = next(iter(lines.values()))
+    facts = (
+        f"Of {counted(first['n'], 'sample')} from {counted(first['subjects'], 'external subject')}, "
+        f"the 95% intervals held {joined(_held(level, line) for level, line in lines.items())}."
+    )
+    failures: dict[tuple[str, ...], list[str]] = {}
+    for level, verdict in verdicts.items():
+        if verdict.faults:
+            failures.setdefault(verdict.faults, []).append(_LEVELS[level])
+    tone: Tone = "caution"
+    if failures:
+        each = (f"for {joined(who)}: {joined(faults)}" for faults, who in failures.items())
+        lead, tone = "Calibration failed " + ". It also failed ".join(each), "alarm"
+    elif all(verdict.verdict == "calibrated" for verdict in verdicts.values()):
+        lead, tone = "Predictions were calibrated", "good"
+    elif first["subjects"] < FEWEST_SUBJECTS:
+        lead = "There are too few external subjects to judge calibration"
+    elif min(line["coverage_95"] for line in lines.values()) < _DOUBTFUL_COVERAGE:
+        lead = "Calibration is doubtful, but the external data cannot settle it"
+    else:
+        lead, tone = (
+            "There is no clear sign of miscalibration, but the external data cannot settle it",
+            "plain",
+        )
+    return Finding("Calibration", f"{lead}. {facts}", tone)
+
+
+def _held(level: str, line: pd.Series) -> str:
+    text = f"{percent(line['coverage_95'])} for {_LEVELS[level]}"
+    low, high = line["coverage_95_low"], line["coverage_95_high"]
+    return f"{text} ({percent(low)} to {percent(high)})" if low < high else text
+
+
+def _averaging(validation: Validation) -> Finding:
+    gains = validation.differences.query("model == 'average' and against == 'best' and metric == 'log_score'")
+    enough = validation.metrics["subjects"].max() >= FEWEST_SUBJECTS
+    outcomes: dict[str, list[str]] = {}
+    figures = []
+    for gain in gains.drop_duplicates("level").itertuples():
+        outcome = (
+            _outcome(gain.difference, gain.low, gain.high)
+            if enough
+            else "cannot be judged on so few subjects"
+        )
+        outcomes.setdefault(outcome, []).append(_LEVELS[gain.level])
+        interval = "" if np.isnan(gain.low) else f" ({fixed(gain.low, 3)} to {fixed(gain.high, 3)})"
+        figures.append(f"{fixed(gain.difference, 3)}{interval} for {_LEVELS[gain.level]}")
+    verdict = joined(f"{what} for {who[0]}" if len(outcomes) > 1 else what for what, who in outcomes.items())
+    text = (
+        f"Against the best single model, {quoted(validation.ensemble.best)}, averaging {verdict}. "
+        f"Its gain in log score per sample was {joined(figures)}."
+    )
+    tone: Tone = "caution" if "did worse" in outcomes else "good" if "did better" in outcomes else "plain"
+    return Finding("Averaging", text, tone)
+
+
+def _outcome(gain: float, low: float, high: float) -> str:
+    if abs(gain) < _NO_REAL_GAIN and max(-low, high) < 4 * _NO_REAL_GAIN:
+        return "made no real difference"
+    if low > 0 or gain == np.inf:
+        return "did better"
+    return "did worse" if high < 0 else "was not clearly better or worse"
+
+
+def _misfit(material: Material) -> Iterator[Finding]:
+    """Every candidate and their average fail calibration, or share a bias over some stretch of time."""
+    missed = []
+    for data, check in (("training", material.training_check), ("external", material.validation)):
+        if check is None:
+            continue
+        if any((check.overall(level)["calibration"] == "failed").all() for level in check.levels):
+            missed.append(f"the {data} data")
+        elif biases := shared_biases(check.rows[check.rows["level"] == check.levels[0]], check.ensemble.seed):
+            missed.append(f"the {data} data ({joined(biases, 3)})")
+    if missed:
+        who = "All candidates miss" if len(material.ensemble.candidates) > 1 else "The candidate misses"
+        text = (
+            f"{who} {joined(missed)}. Weights only compare candidates with each other, and averaging "
+            "cannot repair a fault that they share: check units, doses and covariates, then widen the set."
+        )
+        yield Finding("Misfit", text, "alarm")
+
+
+def _flagged_rows(material: Material) -> Iterator[Finding]:
+    rows = material.average if material.validation is None else material.validation.rows
+    if rows is None:
+        return
+
+    def where(flag: str) -> str:
+        flagged = rows[rows[flag]].drop_duplicates("row")
+        first = flagged.iloc[0]
+        return f"{counted(len(flagged), 'row')}, such as ID {first['ID']} at time {first['TIME']:g}"
+
+    if rows["multimodal"].any():
+        text = (
+            f"The averaged prediction is multimodal for {where('multimodal')}. Its mean may be an unlikely "
+            "value there: use probabilities or quantiles."
+        )
+        yield Finding("Shape", text, "caution")
+    if rows["rests_on_priors"].any():
+        text = (
+            f"Candidates that the data cannot tell apart predict very different values for "
+            f"{where('rests_on_priors')}. The answer there rests on the model priors."
+        )
+        yield Finding("Divergence", text, "caution")
+
+
+def _external_subjects(material: Material) -> Iterator[Finding]:
+    ensemble, external = material.ensemble, material.external
+    if external is None:
+        return
+    outside = extrapolated(ensemble.candidates.values(), external, ensemble.train)
+    if count := external.events.loc[outside, "ID"].nunique():
+        text = (
+            f"Predictions for {counted(count, 'external subject')} are extrapolated: a covariate lies "
+            "outside a candidate's range."
+        )
+        yield Finding("Range", text, "caution")
+    if ensemble.train is not None and repeated_subjects(external, ensemble.train):
+        text = "Some external subjects are also training subjects, which flatters the validation."
+        yield Finding("Overlap", text, "caution")
