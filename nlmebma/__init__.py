@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nlmebma.errors import InputError, NlmebmaError, UntrustworthyError
+    from nlmebma.prediction.what_if import WhatIf
     from nlmebma.report import plots
     from nlmebma.spec.analysis import Analysis
     from nlmebma.stats.bridge import bridge_sampling
+    from nlmebma.stats.components import Draws, Target
     from nlmebma.stats.mixture import Mixture
     from nlmebma.stats.weights import model_weights, stacking_weights
     from nlmebma.workflow.running import run
@@ -22,11 +24,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Analysis",
+    "Draws",
     "InputError",
     "Mixture",
     "NlmebmaError",
     "Study",
+    "Target",
     "UntrustworthyError",
+    "WhatIf",
     "bridge_sampling",
     "load",
     "model_weights",
@@ -39,11 +44,14 @@ __all__ = [
 
 _HOMES = {
     "Analysis": "spec.analysis",
+    "Draws": "stats.components",
     "InputError": "errors",
     "Mixture": "stats.mixture",
     "NlmebmaError": "errors",
     "Study": "workflow.study",
+    "Target": "stats.components",
     "UntrustworthyError": "errors",
+    "WhatIf": "prediction.what_if",
     "bridge_sampling": "stats.bridge",
     "load": "workflow.study",
     "model_weights": "stats.weights",

@@ -22,7 +22,7 @@
 // Defined by the compiled program.
 stan::model::model_base& new_model(stan::io::var_context& data, unsigned seed, std::ostream* prints);
 
-#if defined(TBB_INTERFACE_NEW) && defined(__linux__)
+#if defined(__TBB_detail__config_H) && defined(__linux__)  // oneTBB, not the older TBB that CmdStan bundles
 // Without threads Stan needs only these from oneTBB, whose shared library may require a newer C++
 // runtime than the one that Python has already loaded.
 namespace tbb::detail::r1 {

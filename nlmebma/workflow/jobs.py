@@ -21,6 +21,8 @@ from nlmebma.workflow.schedulers import Scheduler
 log = logging.getLogger(__name__)
 
 _SIGNATURE = "# Written by `nlmebma submit`."
+#: These choose the code and its arithmetic, and Grid Engine would not pass them on.
+_CARRIED = ("PYTHONPATH", "OPENBLAS_CORETYPE", "MKL_CBWR", "NPY_DISABLE_CPU_FEATURES")
 
 
 def write_fit_script(
@@ -87,9 +89,10 @@ def _write_script(
         *(f"{scheduler.prefix} {directive}" for directive in directives),
         _SIGNATURE,
         *settings.setup,
-        # The node must find the programs that were compiled here, whatever the set-up lines did.
+        # The node must find the code and the programs that are used here, whatever the set-up lines did.
         f"export NLMEBMA_CACHE={shlex.quote(str(cache_folder()))}",
         "unset CMDSTAN" if cmdstan.private else f"export CMDSTAN={shlex.quote(str(cmdstan.folder))}",
+        *(f"export {name}={shlex.quote(os.environ[name])}" for name in _CARRIED if name in os.environ),
         *body,
     ]
     with new_file(path) as partial:

@@ -68,7 +68,9 @@ def make_plan(source: Analysis | str | Path, seed: int | None = None) -> Plan:
 def task_for(candidate: Candidate, train: Records | None, analysis_seed: int) -> Task:
     """Return a candidate's task, which depends neither on its name nor on the other candidates."""
     seed = int(digest(analysis_seed, candidate.fingerprint), 16) % 2**31
-    key = digest(analysis_seed, candidate.fingerprint, _hash_of(train), __version__, find_cmdstan().version)
+    entries = [parameter.entry for parameter in candidate.estimated]  # prior sensitivity goes by entry
+    versions = __version__, find_cmdstan().version
+    key = digest(analysis_seed, candidate.fingerprint, entries, _hash_of(train), versions)
     return Task(key=key, seed=seed, fingerprint=candidate.fingerprint, cost=_cost(candidate))
 
 

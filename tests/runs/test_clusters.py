@@ -55,10 +55,9 @@ def test_jobs_out_of_order_with_a_failure_give_a_local_runs_tables(
     assert nlmebma.submit(analysis, out, scheduler=scheduler).models == (name,)
     assert cluster.drain() == [0, 0]
     assert not nlmebma.submit(analysis, out, scheduler=scheduler).scripts
-    study, local = nlmebma.load(out), nlmebma.load(original)
-    assert study.weights.rename({name: "published"}).equals(local.weights)
-    assert (
-        tables(out)["parameters.csv"].splitlines()[:2] == tables(original)["parameters.csv"].splitlines()[:2]
+    quoted = b'"we\'d ""$x"" too"'
+    assert {name: table.replace(quoted, b"published") for name, table in tables(out).items()} == tables(
+        original
     )
 
 

@@ -37,6 +37,19 @@ def test_training_data_count_by_content(analysis):
     assert changed_keys(analysis, lambda: train.write_text(one_dose_changed)) == {"fitted", "published"}
 
 
+def test_a_fit_is_not_reused_under_another_entrys_name(analysis):
+    """Its prior sensitivity is labelled, and grouped, by entry."""
+    text = ANALYSIS.replace("omega = { sd = 0.3 }", 'omega = { prior = "halfnormal", scale = 0.5 }')
+    analysis.write_text(text)
+    assert changed_keys(analysis, lambda: analysis.write_text(text.replace("omega =", "omega_CL =")))
+
+
+def test_renaming_a_candidate_with_its_own_prior_refits_nothing(analysis):
+    text = ANALYSIS.replace("CL = 1.2", 'CL = { prior = "lognormal", median = 2, log_sd = 1 }')
+    analysis.write_text(text)
+    assert not changed_keys(analysis, lambda: analysis.write_text(text.replace("published", "renamed")))
+
+
 def test_the_seed_option_replaces_the_files(analysis):
     assert changed_keys(analysis, lambda: None, seed=1) == set()
     assert changed_keys(analysis, lambda: None, seed=0) == {"fitted", "published"}
