@@ -50,7 +50,7 @@ FOREIGN = {
 }
 
 _RESERVED_MODELS = ("average", "stacking", "best")
-_RESERVED_PARAMETER = re.compile(rf"(omega|kappa|sigma|corr|cov)_.*|chain|draw|subject|{'|'.join(GENERAL)}")
+_RESERVED_PARAMETER = re.compile(rf"(omega|kappa|sigma|corr|cov)_.*|chain|draw|{'|'.join(GENERAL)}")
 _NOT_IN_FOLDERS = '/\\<>:"|?*' if os.name == "nt" else "/\\"
 _MAX_NAME_BYTES = 150
 

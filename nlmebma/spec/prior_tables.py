@@ -20,6 +20,7 @@ class PriorTable(Table):
     """A table with a `prior` key. `lower` and `upper` cut any prior short."""
 
     family: ClassVar[FamilyName]
+    order: ClassVar[tuple[str | float, ...]]  # the key, or the constant, that gives each argument
     half: ClassVar[bool] = False
 
     prior: str
@@ -30,7 +31,7 @@ class PriorTable(Table):
     @property
     def arguments(self) -> tuple[float, ...]:
         """The arguments of `family`."""
-        raise NotImplementedError
+        return tuple(getattr(self, key) if isinstance(key, str) else key for key in self.order)
 
     def __str__(self) -> str:
         bounds = ("lower", "upper")
@@ -65,92 +66,65 @@ class _Lognormal(PriorTable):
 
 class _Normal(PriorTable):
     family = "normal"
+    order = ("mean", "sd")
     mean: float
     sd: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.mean, self.sd
 
 
 class _HalfNormal(PriorTable):
     family, half = "normal", True
+    order = (0.0, "scale")
     scale: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return 0.0, self.scale
 
 
 class _Gamma(PriorTable):
     family = "gamma"
+    order = ("shape", "rate")
     shape: PositiveFloat
     rate: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.shape, self.rate
 
 
 class _Exponential(PriorTable):
     family = "gamma"
+    order = (1.0, "rate")
     rate: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return 1.0, self.rate
 
 
 class _StudentT(PriorTable):
     family = "student-t"
+    order = ("df", "location", "scale")
     df: PositiveFloat
     location: float
     scale: PositiveFloat
 
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.df, self.location, self.scale
-
 
 class _HalfT(PriorTable):
     family, half = "student-t", True
+    order = ("df", 0.0, "scale")
     df: PositiveFloat
     scale: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.df, 0.0, self.scale
 
 
 class _HalfCauchy(PriorTable):
     family, half = "student-t", True
+    order = (1.0, 0.0, "scale")
     scale: PositiveFloat
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return 1.0, 0.0, self.scale
 
 
 class _Uniform(PriorTable):
     family = "beta"
+    order = (1.0, 1.0)
     lower: float
     upper: float
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return 1.0, 1.0
 
 
 class _Beta(PriorTable):
     family = "beta"
+    order = ("a", "b")
     a: PositiveFloat
     b: PositiveFloat
     lower: float = 0.0
     upper: float = 1.0
-
-    @property
-    def arguments(self) -> tuple[float, ...]:
-        return self.a, self.b
 
     def on_range(self, lower: float, upper: float) -> Prior:
         if self.lower < lower or self.upper > upper:

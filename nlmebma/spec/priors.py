@@ -124,7 +124,8 @@ class Prior:
     def _tails(self) -> tuple[_Tail, _Tail]:
         def tail(sign: int, bound: float, beyond: str) -> _Tail:
             cut = float(self._call(beyond, bound))
-            return _Tail(sign, bound, cut, float(np.exp(self._call("logpdf", bound))) if cut else 0.0)
+            with np.errstate(over="ignore"):
+                return _Tail(sign, bound, cut, float(np.exp(self._call("logpdf", bound))) if cut else 0.0)
 
         return tail(1, self.lower, "cdf"), tail(-1, self.upper, "sf")
 

@@ -136,3 +136,49 @@ def test_a_block_around_the_functions_is_refused_at_its_line(analyse, tmp_path):
     (tmp_path / "x.stan").write_text("/* functions {\n*/\nfunctions {\n}\n")
     with pytest.raises(InputError, match=r"x\.stan, line 3: .*definitions only"):
         analyse(structures={"mine": AMOUNTS | {"file": "x.stan", "compartments": 1}}, base=tmp_path)
+
+
+def places(tables):
+    """Yield every (table or list, key) of a parsed file."""
+    for key, value in list(tables.items() if isinstance(tables, dict) else enumerate(tables)):
+        yield tables, key
+        if isinstance(value, dict | list):
+            yield from places(value)
+
+
+ODD_VALUES = [
+    None,
+    0,
+    -1,
+    1e-320,
+    1e308,
+    10**400,
+    np.nan,
+    np.inf,
+    True,
+    "",
+    "x",
+    [],
+    [[]],
+    [{}],
+    {},
+    {"prior": []},
+]
+
+
+@pytest.mark.parametrize(
+    "path", ["../benchmarks/every_feature.toml", "../benchmarks/grid32.toml", "transit/analysis.toml"]
+)
+def test_any_one_odd_value_gives_an_analysis_or_a_message(path):
+    tables = tomllib.loads((EXAMPLES / path).read_text())
+    refused = tried = 0
+    for number, (parent, key) in enumerate(list(places(tables))):
+        original = parent[key]
+        for parent[key] in ODD_VALUES[number % 4 :: 4]:
+            tried += 1
+            try:
+                Analysis(tables, base=(EXAMPLES / path).parent)
+            except InputError:
+                refused += 1
+        parent[key] = original
+    assert 0.5 * tried < refused < tried
