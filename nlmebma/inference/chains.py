@@ -34,7 +34,7 @@ def run_chains(model: Model, space: Space, pilot: Pilot, rng: np.random.Generato
     for settings in (_FIRST, _SECOND):
         draws = settings.draws // (2 if len(model.observed) > _LARGE else 1)
         try:
-            sampler = Sampler(model, whitening_data(model, space, pilot))
+            sampler = Sampler(model, whitening_data(model, space, pilot, cores))
             chains = sampler.sample(replace(settings, draws=draws), rng, cores)
         except NoStartError:
             raise RouteError("the chains found no starting point") from None

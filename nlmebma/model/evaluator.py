@@ -12,9 +12,8 @@ from nlmebma.arrays import Floats
 
 OUTPUTS = ("likelihood", "residuals", "rows", "parameters", "law", "exposure", "draw")
 
-_NO_PILOT: dict[str, Any] = dict.fromkeys(
-    ("pilot_centre", "pilot_root", "curvature", "pull", "pull_slope", "sharpness_slope"), ()
-)
+_PILOT = ("pilot_centre", "pilot_root", "stretch", "bent_pair", "additive_share", "curvature", "pull")
+_NO_PILOT: dict[str, Any] = dict.fromkeys((*_PILOT, "pull_slope", "sharpness_slope"), ())
 # A call has about 10 µs of overhead. Blocks of this many numbers hide it, and still fit the CPU's cache.
 _BLOCK_NUMBERS = 20_000
 

@@ -70,6 +70,13 @@ class Sampler:
         self._n_free = len(whitening["pilot_centre"])
         self.loaded = Loaded(model.program.library, self._members, request(["draw"]))
 
+    def unwhiten(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """At the sampler's coordinates: the unconstrained parameters' log prior, the table, and the effects."""
+        model = self._model
+        drawn = np.array([self.loaded.generate(point) for point in np.ascontiguousarray(points)])
+        log_prior, values, effects = np.split(drawn, [1, 1 + len(model.candidate.parameters)], axis=1)
+        return log_prior[:, 0], values.copy(), effects.reshape(len(drawn), model.n_subjects, model.n_effects)
+
     def _start(self, rng: np.random.Generator) -> dict[str, Floats]:
         """A draw from the pilot, or from ever nearer its centre until one can be evaluated."""
         for spread in 0.6 ** np.arange(12):
@@ -116,11 +123,8 @@ class Sampler:
                     f"temporary disk space runs out. Run the command again.\n{str(error)[:2000]}"
                 ) from error
         # The file holds whitened coordinates, which rounding cannot push out of any range.
-        coordinates = np.ascontiguousarray(columns[:, -self.loaded.stan.param_unc_num() :])
-        n_values = len(model.candidate.parameters)
-        drawn = np.array([self.loaded.generate(point) for point in coordinates])
-        effects = drawn[:, n_values:].reshape(len(drawn), model.n_subjects, model.n_effects)
+        _, values, effects = self.unwhiten(columns[:, -self.loaded.stan.param_unc_num() :])
         never_had = np.arange(model.n_effects) >= model.subject_effects[:, None]
-        effects[:, never_had] = rng.standard_normal((len(drawn), never_had.sum()))
+        effects[:, never_had] = rng.standard_normal((len(values), never_had.sum()))
         divergences = int(columns[:, fit.column_names.index("divergent__")].sum())
-        return Chains(drawn[:, :n_values].copy(), effects, divergences)
+        return Chains(values, effects, divergences)

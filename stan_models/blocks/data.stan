@@ -64,9 +64,12 @@ data {
   int want_draw;
   real threshold;
 
-  // The pilot, when sampling: unconstrained parameters are centre + root * w
+  // The pilot, when sampling: unconstrained parameters are centre + root * w, but for stretch and bend
   vector[n_sets ? 0 : n_free] pilot_centre;
   matrix[size(pilot_centre), size(pilot_centre)] pilot_root;
+  matrix[size(pilot_centre), 2] stretch;
+  array[n_sets ? 0 : 2] int bent_pair; // sigma_add and sigma_prop among the estimated; or zeros
+  vector[n_sets ? 0 : 5] additive_share;
   array[n_sets ? 0 : n_subjects] matrix[n_effects, n_effects] curvature;
   vector[n_sets ? 0 : sum(n_own_effects)] pull;
   matrix[size(pull), size(pilot_centre)] pull_slope;

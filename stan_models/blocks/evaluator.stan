@@ -10,11 +10,13 @@ generated quantities {
   matrix[n_parameters * n_subjects, want_law ? n_sets : 0] law_centre;
   matrix[n_effects * n_effects, want_law ? n_sets : 0] law_cholesky;
   matrix[4 * n_subjects, want_exposure ? n_total : 0] exposure;
+  vector[want_draw] draw_log_prior;
   vector[want_draw ? n_values : 0] draw_values;
   matrix[n_effects, want_draw ? n_subjects : 0] draw_effects;
 
   if (want_draw) {
     #include blocks/unwhiten.stan
+    draw_log_prior[1] = log_population_prior;
     draw_values = values;
     if (n_effects) {
       draw_effects = mdivide_left_tri_low(root, eta);

@@ -1,9 +1,40 @@
+// Changes of variables that make the posterior close to standard normal. Each is exact whatever the pilot
+// says: a poor pilot costs speed, never correctness.
+
+/**
+ * Coordinates whose tails are stretched quadratically, and the log Jacobian. This makes an exponential
+ * tail normal, such as that of the log of an SD which may be close to zero.
+ * @param stretch Per coordinate, the squared strength below and above zero
+ */
+tuple(vector, real) stretch_tails(vector w, data matrix stretch) {
+  vector[rows(w)] stretched = w;
+  real slope = 1;
+  for (k in 1 : rows(w)) {
+    if (stretch[k, w[k] < 0 ? 1 : 2] > 0) {
+      real growth = sqrt(1 + stretch[k, w[k] < 0 ? 1 : 2] * square(w[k]));
+      stretched[k] *= growth;
+      slope *= 2 * growth - inv(growth);
+    }
+  }
+  return (stretched, log(slope));
+}
+
+/**
+ * What to subtract from both log sigma_add and log sigma_prop to straighten their posterior. The data fix
+ * the total error far better than its parts, so the pair lies on a sharply bent curve. The Jacobian is 1.
+ * @param lean How far the log of their ratio is from the pilot's
+ * @param share The additive part's share of the error at the pilot, for some typical rows
+ * @param power 2 when variances add, 1 when SDs do
+ */
+real error_bend(real lean, data vector share, int power) {
+  return mean(log1p(share * expm1(power * lean))) / power - mean(share) * lean;
+}
+
 /**
  * Subjects' effects from coordinates in which their posterior is close to standard normal.
  *
  * A pilot approximates subject i's log likelihood by c (pull_i' eta - eta' curvature_i eta / 2). With
- * P = c curvature_i + the population precision, eta = P^-1 c pull_i + chol(P)'^-1 z. This is only a change
- * of variables: a poor pilot costs speed, never correctness.
+ * P = c curvature_i + the population precision, eta = P^-1 c pull_i + chol(P)'^-1 z.
  *
  * @param z Each subject's `n_own` coordinates, one subject after another; `pull` is laid out alike
  * @param log_c The log of c, which follows the residual error's size

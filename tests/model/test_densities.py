@@ -97,7 +97,7 @@ def everything_model(**choices):
         "kappa": {"prior": "exponential", "rate": 4},
         "correlation": {"prior": "lkj", "eta": 2},
         "sigma_add": {"prior": "halfcauchy", "scale": 1},
-        "sigma_prop": {"sd": 0.2},
+        "sigma_prop": {"prior": "halfnormal", "scale": 0.2},
         "sigma_log": {"prior": "halfnormal", "scale": 0.5},
         "nu": {"prior": "gamma", "shape": 2, "rate": 0.1},
     }
@@ -135,26 +135,24 @@ def test_the_sampled_density_is_prior_times_likelihood_times_jacobian(choices):
     model = everything_model(**choices)
     space = Space(model.candidate)
     pilot = Pilot(np.full(space.size, 0.2), 0.2 * np.eye(space.size) + 0.05, 0.0, np.zeros((3, 7)))
-    loaded = Sampler(model, whitening_data(model, space, pilot)).loaded
+    sampler = Sampler(model, whitening_data(model, space, pilot) | {"stretch": np.full((space.size, 2), 0.2)})
     has = np.arange(7) < model.subject_effects[:, None]
-    n_values = len(model.candidate.parameters)
 
     def natural(point):
-        drawn = loaded.generate(point)
-        return np.concatenate([drawn[space.slots], drawn[n_values:].reshape(3, 7)[has]])
+        _, values, z = sampler.unwhiten(point[None])
+        return np.concatenate([values[0, space.slots], z[0, has]])
 
     point = np.random.default_rng(2).standard_normal(space.size + has.sum())
     steps = 1e-6 * np.eye(len(point))
     jacobian = np.array([natural(point + step) - natural(point - step) for step in steps]) / 2e-6
-    drawn = loaded.generate(point)
-    values, z = drawn[:n_values], drawn[n_values:].reshape(3, 7)
+    _, (values,), (z,) = sampler.unwhiten(point[None])
     expected = (
         sum(prior.logpdf(values[slot]) for prior, slot in zip(space.priors, space.slots, strict=True))
         + stats.norm.logpdf(z[has]).sum()
         + model.log_likelihood(values[None], z[None, None]).sum()
         + np.linalg.slogdet(jacobian)[1]
     )
-    assert loaded.stan.log_density(point, propto=False) == pytest.approx(expected, abs=1e-5)
+    assert sampler.loaded.stan.log_density(point, propto=False) == pytest.approx(expected, abs=1e-5)
 
 
 def test_results_do_not_depend_on_how_points_are_batched():
