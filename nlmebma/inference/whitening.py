@@ -32,7 +32,7 @@ def whitening_data(model: Model, space: Space, pilot: Pilot, cores: int = 1) -> 
     sd = np.sqrt(np.diag(pilot.covariance))
     low, centre, high = _unconstrained(space, pilot.scores + np.outer([-1, 0, 1], sd))
     root = np.linalg.cholesky(pilot.covariance * np.outer(high - low, high - low) / np.outer(2 * sd, 2 * sd))
-    plain = _bend(model, space, pilot) | {
+    plain: dict[str, Any] = _bend(model, space, pilot) | {
         "pilot_centre": centre,
         "pilot_root": root,
         "stretch": np.zeros((size, 2)),

@@ -44,7 +44,9 @@ class Loaded:
     def generate(self, given: Floats) -> Floats:
         """The generated quantities at one vector of parameters."""
         out = np.empty(self._n_written)
-        self.stan.param_constrain(given, include_gq=True, out=out, rng=self._rng)
+        self.stan.param_constrain(
+            np.asarray(given, dtype=np.float64), include_gq=True, out=out, rng=self._rng
+        )
         return out[self._n_given :]
 
 

@@ -71,7 +71,7 @@ class Sampler:
         self.loaded = Loaded(model.program.library, self._members, request(["draw"]))
 
     def unwhiten(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """At the sampler's coordinates: the unconstrained parameters' log prior, the table, and the effects."""
+        """At each point: the unconstrained parameters' log prior, the table, and the effects."""
         model = self._model
         drawn = np.array([self.loaded.generate(point) for point in np.ascontiguousarray(points)])
         log_prior, values, effects = np.split(drawn, [1, 1 + len(model.candidate.parameters)], axis=1)
@@ -120,7 +120,7 @@ class Sampler:
             except (RuntimeError, ValueError) as error:
                 raise NlmebmaError(
                     f"{model.candidate.name}: a Stan chain stopped before it finished, as when memory or "
-                    f"temporary disk space runs out. Run the command again.\n{str(error)[:2000]}"
+                    "temporary disk space runs out. Run the command again."
                 ) from error
         # The file holds whitened coordinates, which rounding cannot push out of any range.
         _, values, effects = self.unwhiten(columns[:, -self.loaded.stan.param_unc_num() :])
