@@ -20,7 +20,6 @@ from nlmebma.stats.psis import resample
 MIXTURES = ("average", "stacking", "best")
 QUANTILES = {"q2.5": 0.025, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q97.5": 0.975}
 _SCORES = ("pit", "npde", "log_score", "log_score_mcse", "crps", "error")
-_DRAWS_TO_SEE_MODES = 900
 
 
 def observed_in(records: Records) -> Observed:
@@ -105,8 +104,8 @@ class _Scorer:
 
     def _describe(self, block: Block, mixture: Mixture, *, look_for_modes: bool) -> Columns:
         probabilities = np.array(list(QUANTILES.values()))
-        ess = 1 / (block.weights**2 / block.weighing.ess).sum(axis=0).max()
-        if look_for_modes and ess >= _DRAWS_TO_SEE_MODES:
+        ess = 1 / (block.weights**2 / block.weighing.ess).sum(axis=0)
+        if look_for_modes:
             probabilities = np.append(probabilities, scores.MODE_PROBABILITIES)
         named, fine = np.split(mixture.quantile(probabilities[:, None]), [len(QUANTILES)])
         return {
@@ -114,7 +113,7 @@ class _Scorer:
             "var_within": mixture.var_within(),
             "var_between": mixture.var_between(),
             **dict(zip(QUANTILES, named, strict=True)),
-            "multimodal": scores.is_multimodal(fine),
+            "multimodal": scores.is_multimodal(fine, ess),
         }
 
     def _npde(self, block: Block, simulated: list[Floats], weights: Floats, pit: Floats) -> Floats:

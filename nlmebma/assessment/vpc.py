@@ -56,7 +56,7 @@ class Replicates:
             table = vpc(x[own], choose_bins(x[own], bins), observed[own], self.simulated[:, own], typical)
             tables.append(table.assign(stratum=name))
         table = pd.concat(tables, ignore_index=True)
-        table.attrs["left_out"] = int((~used).sum())
+        table.attrs |= {"corrected": corrected, "left_out": int((~used).sum())}
         return table
 
 

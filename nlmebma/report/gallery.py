@@ -146,7 +146,12 @@ def _estimates(material: Material) -> Iterator[_Entry]:
         "Where the two are alike, the data say little.",
         partial(plots.prior_posterior, ensemble),
     )
-    yield "traces", f"The chains of {best}.", partial(plots.traces, ensemble)
+    if sampled := [name for name in ensemble.ranked if ensemble.candidates[name].estimated]:
+        yield (
+            "traces",
+            f"The draws of {quoted(sampled[0])}, chain by chain.",
+            partial(plots.traces, ensemble, sampled[0]),
+        )
     unseen = material.external if material.validation else ensemble.train
     if unseen is not None:
         yield (

@@ -59,7 +59,7 @@ def bridge_estimate(
 
     # The imbalance falls steadily, so bracketing finds its root where fixed-point iteration crawls.
     finite = both[np.isfinite(both)]
-    low, high = max(finite.min(), centre - 1e6) - 50, finite.max() + 50
+    low, high = float(max(finite.min(), centre - 1e6)) - 50, float(finite.max()) + 50
     if not imbalance(low) > 0 > imbalance(high):
         return BridgeEstimate(np.nan, np.inf, False)
     root, outcome = brentq(imbalance, low, high, maxiter=max_iterations, full_output=True, disp=False)

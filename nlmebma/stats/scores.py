@@ -55,12 +55,14 @@ def pit(draws: Floats, observed: Observed, uniform: Floats) -> Floats:
     return low + uniform * (high - low)
 
 
-def is_multimodal(quantiles: Floats) -> Flags:
+def is_multimodal(quantiles: Floats, draws: Floats | int) -> Flags:
     """Whether each row's density has a deep dip, from its quantiles at `MODE_PROBABILITIES`.
 
-    The gap between neighbouring quantiles is inverse to the density, so no bandwidth is needed. It
-    takes about 1,000 draws to tell a dip from noise.
+    The gap between neighbouring quantiles is inverse to the density, so no bandwidth is needed. The
+    fewer the effective `draws`, the deeper a dip must be to stand out from their noise.
     """
     gaps = np.diff(quantiles, axis=0)
     left, right = np.minimum.accumulate(gaps), np.minimum.accumulate(gaps[::-1])[::-1]
-    return np.asarray((gaps > _DIP * np.maximum(left, right)).any(axis=0))
+    noise = np.sqrt(2 / (draws * np.diff(MODE_PROBABILITIES)[0]))  # in the log ratio of two gaps
+    dip = np.maximum(_DIP, np.exp(5 * noise))
+    return np.asarray((gaps > dip * np.maximum(left, right)).any(axis=0))

@@ -77,9 +77,10 @@ def test_only_a_real_dip_counts_as_multimodal():
     rng, shape = np.random.default_rng(0), (2000, 200)
 
     def share(draws):
-        return scores.is_multimodal(np.quantile(draws, scores.MODE_PROBABILITIES, axis=0)).mean()
+        return scores.is_multimodal(np.quantile(draws, scores.MODE_PROBABILITIES, axis=0), len(draws)).mean()
 
     assert share(rng.normal(size=shape)) == share(rng.lognormal(0, 1.5, shape)) == 0
+    assert share(rng.normal(size=(200, 5000))) == share(rng.random((1000, 2000))) == 0
     assert share(rng.normal(size=shape) + 1.5 * (rng.random(shape) < 0.5)) == 0
     assert share(rng.normal(size=shape) + 6 * (rng.random(shape) < 0.2)) == 1
 

@@ -16,6 +16,7 @@ from nlmebma.report.figures.canvas import BLUE, FAINT, INK, MUTED, ORANGE, PALE,
 LEVEL_TITLES = {"new": "New subjects", "forecast": "Forecasts from earlier samples"}
 _MIXTURE_COLOURS = dict(zip(MIXTURES, (BLUE, ORANGE, MUTED), strict=True))
 _MOST_COMPARED = 8
+_MOST_LIMITS = 3
 
 
 @styled
@@ -44,23 +45,31 @@ def draw_vpc(
     tables: dict[str, pd.DataFrame], records: Records, *, against: str = "TIME", log: bool = False
 ) -> Plot:
     """Draw a panel for each table of `Replicates.vpc`, under its title."""
-    censored = [(title, table[table["statistic"] == "censored"]) for title, table in tables.items()]
-    censored = [(title, table) for title, table in censored if len(table)]
+    shares = {title: table[table["statistic"] == "censored"] for title, table in tables.items()}
+    # Prediction correction leaves the censored share as it was, so a stratum's is drawn once.
+    once = {
+        table["stratum"].iloc[0]: (title, table) for title, table in reversed(shares.items()) if len(table)
+    }
+    censored = list(once.values())[::-1]
+    limits = records.events.loc[records.events["CENS"] != 0, "DV"].unique()
     key = {
         "observed median": canvas.line(INK),
         "observed 5% and 95%": canvas.line(INK, "--", 1),
         "simulated median, 95% band": canvas.area(ORANGE, 0.35),
         "simulated 5% and 95%": canvas.area(PALE, 0.7),
     }
+    key |= {"limit": canvas.line(RED, ":", 1)} if 0 < len(limits) <= _MOST_LIMITS else {}
     count = len(tables) + len(censored)
     figure, axes = canvas.panels(count, min(count, 3 if count == 3 else 2), 2.4, key=key)
     time_label, dv_label = canvas.axis_labels(records)
     for each, (title, table) in zip(axes, tables.items(), strict=False):
         for statistic, part in table[table["statistic"] != "censored"].groupby("statistic"):
             _statistic(each, part, central=statistic == "q0.5")
-        left_out = table.attrs.get("left_out")
+        left_out = table.attrs["left_out"]
         each.set_title(canvas.plain(title, 50) + (f" (less {left_out} predicted as 0)" if left_out else ""))
         each.set_ylabel(dv_label)
+        if not table.attrs["corrected"] and 0 < len(limits) <= _MOST_LIMITS:
+            each.hlines(limits, *each.get_xlim(), color=RED, ls=":", lw=1)
         if log:
             each.set_yscale("log")
     for each, (title, table) in zip(axes[len(tables) :], censored, strict=True):

@@ -41,7 +41,9 @@ def prediction_findings(material: Material) -> Iterator[Finding]:
 
 def _variance(data: str, share: pd.Series) -> Finding:
     if share.empty:
-        return Finding("Variance", "The predictive variance is zero or infinite, so it cannot be split.")
+        return Finding(
+            "Variance", "The predictive variance cannot be split: it is zero, or under log-t errors infinite."
+        )
     text = (
         f"Differences between models make up {percent(share.mean())} of a new subject's predictive variance, "
         f"averaged over the {data} rows"

@@ -62,7 +62,7 @@ def _firmness(material: Material) -> Finding:
     low, high = probability(best["weight_low"]), probability(best["weight_high"])
     sentences = [
         f"The lead of {quoted(ensemble.best)} is {verdict}: {quoted(rival['model'])} would overtake it "
-        f"if its prior odds were {odds} times as large",
+        f"with prior odds {odds} times as large",
         *_on_priors(priors),
         *_on_subjects(subjects),
         *([f"Monte Carlo error allows the leader {low} to {high}"] if low != high else []),
