@@ -11,18 +11,26 @@ _LOGGER = logging.getLogger("nlmebma")
 class _Messages(logging.Handler):
     """Looks standard error up each time, because progress bars and notebooks replace it."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()  # predicting, validating and reporting often find the same thing
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + self.format(record), file=sys.stderr, flush=True)
+        text = self.format(record)
+        if record.levelno >= logging.WARNING:
+            if text in self._warned:
+                return
+            self._warned.add(text)
+            text = f"Warning: {text}"
+        print(text, file=sys.stderr, flush=True)
 
 
-_MESSAGES = _Messages()
-
-
-def show_messages() -> None:
+def show_messages() -> logging.Handler:
     """Send the package's messages to standard error from now on."""
-    _LOGGER.addHandler(_MESSAGES)
+    handler = _Messages()
+    _LOGGER.addHandler(handler)
     _LOGGER.setLevel(logging.INFO)
+    return handler
 
 
 @contextmanager
@@ -31,9 +39,9 @@ def messages_shown() -> Iterator[None]:
     if _LOGGER.hasHandlers() or _LOGGER.level:
         yield
         return
-    show_messages()
+    handler = show_messages()
     try:
         yield
     finally:
-        _LOGGER.removeHandler(_MESSAGES)
+        _LOGGER.removeHandler(handler)
         _LOGGER.setLevel(logging.NOTSET)

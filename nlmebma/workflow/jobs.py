@@ -14,7 +14,7 @@ from nlmebma.toolchain.cache import cache_folder
 from nlmebma.toolchain.install import find_cmdstan
 from nlmebma.workflow.attempts import read_attempt
 from nlmebma.workflow.folder import ResultsFolder
-from nlmebma.workflow.pool import run_tasks, unfinished_error
+from nlmebma.workflow.pool import Failure, run_tasks, unfinished_error
 from nlmebma.workflow.running import finish
 from nlmebma.workflow.schedulers import Scheduler
 
@@ -62,8 +62,10 @@ def collect(folder: ResultsFolder) -> None:
         for model, task in manifest.distinct_tasks.items():
             if not folder.has_fit(task.key):
                 attempt = read_attempt(folder.attempt_path(task.key))
-                cause = attempt and attempt.failure
-                failures[model] = task, cause or "It has not finished.", attempt.exit_status if attempt else 1
+                if attempt and attempt.failure:
+                    failures[model] = Failure(task, attempt.failure, attempt.exit_status)
+                else:
+                    failures[model] = Failure(task, "It has not finished; `nlmebma status` says more.", 1)
         finish(folder, unfinished_error(folder, failures) if failures else None)
 
 

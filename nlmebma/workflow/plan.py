@@ -9,13 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from nlmebma import __version__
+from nlmebma.errors import InputError
 from nlmebma.files import digest, write_files
 from nlmebma.records.records import Records
 from nlmebma.records.study_data import read_study
 from nlmebma.spec.analysis import COPY_NAME, Analysis
 from nlmebma.spec.candidate import Candidate
 from nlmebma.toolchain.install import find_cmdstan
-from nlmebma.workflow.folder import INPUTS, ResultsFolder
+from nlmebma.workflow.folder import INPUTS, WEIGHTS, ResultsFolder
 from nlmebma.workflow.manifest import FORMAT_VERSION, Manifest, Task, current_versions
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,20 @@ class Plan:
     analysis: Analysis
     manifest: Manifest
     copies: dict[str, bytes]  # by path in the results folder
+
+
+def plan_for(folder: ResultsFolder, source: Analysis | str | Path, seed: int | None) -> Plan:
+    """Check an analysis, its data and the folder that is to hold its results. Nothing is written."""
+    try:
+        plan = make_plan(source, seed)
+    except InputError as error:
+        if not (folder.path / WEIGHTS).is_file():
+            raise
+        raise InputError(
+            f"{error}\nNothing was run: the results in {folder.name} are an earlier run's."
+        ) from None
+    folder.check_usable(plan.manifest)
+    return plan
 
 
 def make_plan(source: Analysis | str | Path, seed: int | None = None) -> Plan:

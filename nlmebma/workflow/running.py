@@ -13,7 +13,7 @@ from nlmebma.spec.analysis import Analysis
 from nlmebma.toolchain.build import build_all
 from nlmebma.workflow.folder import ResultsFolder
 from nlmebma.workflow.manifest import Task
-from nlmebma.workflow.plan import Plan, make_plan
+from nlmebma.workflow.plan import Plan, plan_for
 from nlmebma.workflow.pool import run_tasks
 from nlmebma.workflow.study import Study
 
@@ -42,8 +42,7 @@ def run(
         raise InputError(f"jobs must be a whole number, 1 or more; found {jobs!r}.")
     folder = ResultsFolder(out)
     with messages_shown():
-        plan = make_plan(analysis, seed)
-        folder.check_usable(plan.manifest)
+        plan = plan_for(folder, analysis, seed)
         try:
             return _bring_up_to_date(folder, plan, jobs or available_cores())
         except OSError as error:

@@ -14,7 +14,7 @@ from nlmebma.spec.cluster_settings import ClusterSettings
 from nlmebma.spec.tables import read_table
 from nlmebma.workflow.folder import ResultsFolder
 from nlmebma.workflow.jobs import write_collect_script, write_fit_script
-from nlmebma.workflow.plan import make_plan
+from nlmebma.workflow.plan import plan_for
 from nlmebma.workflow.running import prepare
 from nlmebma.workflow.schedulers import SCHEDULERS
 from nlmebma.workflow.status import Job, read_jobs, status, write_jobs
@@ -59,13 +59,12 @@ def submit(
     """
     folder = ResultsFolder(out)
     with messages_shown():
-        plan = make_plan(analysis, seed)
+        plan = plan_for(folder, analysis, seed)
         cluster = read_table(ClusterSettings, plan.analysis.cluster.model_dump() | settings, "cluster")
         if cluster.scheduler is None:
             raise InputError(
                 "Name the scheduler: give --scheduler slurm or sge, or `scheduler` under [cluster]."
             )
-        folder.check_usable(plan.manifest)
         if folder.is_current(plan.manifest):
             return Submission(folder.name)
         scheduler = SCHEDULERS[cluster.scheduler]

@@ -63,7 +63,7 @@ def test_long_tasks_go_first_and_twins_are_fitted_once(analysis):
 
 @pytest.mark.parametrize(
     ("costs", "free", "share"),
-    [([1], 8, 8), ([1, 1], 8, 4), ([1] * 20, 8, 1), ([9, 1], 2, 1), ([6, 1, 1], 8, 6)],
+    [([1], 8, 8), ([1, 1], 8, 4), ([1] * 20, 8, 1), ([2, 1], 2, 1), ([9, 1], 2, 2), ([6, 1, 1], 8, 6)],
 )
 def test_spare_cores_are_shared_by_cost(costs, free, share):
     assert share_of_cores(costs, free) == share

@@ -51,6 +51,14 @@ def test_nothing_is_written_when_nothing_changed(analysis, results):
     assert stamps(results) == before
 
 
+def test_bad_input_leaves_the_earlier_results_and_says_so(analysis, results):
+    before = stamps(results)
+    analysis.write_text(ANALYSIS.replace("random", "randon"))
+    with pytest.raises(nlmebma.InputError, match=r"(?s)randon.*an earlier run's"):
+        nlmebma.run(analysis, results)
+    assert stamps(results) == before
+
+
 def test_adding_a_candidate_fits_only_that_one(analysis, results, original, fitted):
     draws = stamps(results / "models")
     analysis.write_text(ANALYSIS + "[models.slow]\nparameters = { CL = 0.8 }\n")

@@ -1,0 +1,29 @@
+"""format_1/ was written by nlmebma 0.1.0 from simulated data, and must keep opening: never regenerate it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nlmebma
+
+STORED = Path(__file__).with_name("format_1")
+
+
+def test_it_gives_the_tables_that_it_was_stored_with():
+    study = nlmebma.load(STORED)
+    for name, found in (("weights", study.weights.reset_index()), ("parameters", study.parameters)):
+        stored = pd.read_csv(STORED / f"{name}.csv")
+        pd.testing.assert_frame_equal(found[stored.columns], stored, check_dtype=False, atol=1e-6)
+
+
+@pytest.mark.stan
+def test_it_predicts_what_algebra_gives_from_its_draws():
+    study = nlmebma.load(STORED)
+    bolus = pd.DataFrame({"ID": 1, "TIME": [0, 12], "AMT": [100, None], "EVID": [1, 2]})
+    means = study.predict(bolus, level="typical", residual=False).summary().set_index("model")["mean"]
+    clearances = {"fitted": study.posterior("fitted")["posterior"]["CL"].to_numpy(), "published": 1.2}
+    expected = pd.Series({model: np.mean(5 * np.exp(-cl / 20 * 12)) for model, cl in clearances.items()})
+    expected["average"] = expected @ study.weights["weight"]
+    assert means.to_dict() == pytest.approx(expected.to_dict(), rel=0.01)
