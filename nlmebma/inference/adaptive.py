@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlmebma.arrays import Floats
+from nlmebma.inference.change import Change
 from nlmebma.inference.inner import log_mean
 from nlmebma.inference.integral import Integral
-from nlmebma.inference.sample import Change, Sample
+from nlmebma.inference.sample import Sample
 from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import Tail, effective_size, normalise, temper, weight_tail
 
@@ -36,6 +37,10 @@ class Estimate:
     def se(self) -> float:
         return float(np.sqrt(max(1 / self.ess - 1 / len(self.sample), 0)))
 
+    def is_settled(self, ess: float) -> bool:
+        """Whether the weights have this effective size and a safe tail, or else five times the size."""
+        return self.ess >= (ess if self.tail.is_safe else 5 * ess)
+
 
 class Adaptation:
     """A proposal that learns from everything drawn so far, within a budget of draws."""
@@ -56,7 +61,7 @@ class Adaptation:
         self.spent = 0
 
     def _log_weights(self, sample: Sample) -> Floats:
-        return sample.log_weights + self.change.log_ratio(self.integral.space, sample)
+        return sample.log_weights_under(self.change, self.integral.space)
 
     def draw(self, n: int) -> Sample:
         sample = Sample.draw(self.integral, self.proposal, n, self.rng)
@@ -96,25 +101,26 @@ class Adaptation:
             n = max(n, self.spent // 4)
 
     def estimate(self, ess: float) -> Estimate:
-        """Draw afresh until the weights have this effective size and a safe tail, or the budget is spent.
+        """Draw afresh until the weights are settled at this effective size, or the budget is spent.
 
         A proposal that is not getting there is refitted, and its draws then count for nothing more.
         """
         fresh: list[Sample] = []
-        n = int(2 * ess)
+        n, refitted = int(2 * ess), False
         while True:
             fresh.append(self.draw(n))
             sample = Sample.join(fresh)
             log_weights = self._log_weights(sample)
             estimate = Estimate(sample, log_weights, weight_tail(log_weights))
             self.report(0.3 + 0.7 * min(estimate.ess / ess, 1))
-            if (estimate.ess >= ess and estimate.tail.is_safe) or self.spent >= self.budget:
+            if estimate.is_settled(ess) or self.spent >= self.budget:
                 return estimate
             still_needed = len(sample) * (ess / estimate.ess - 1)
             n = int(np.clip(1.1 * still_needed, len(sample) / 4, len(sample)))
-            stalled = still_needed > 2 * self.spent or estimate.ess >= 2 * ess
+            stalled = still_needed > self.spent or (estimate.ess >= 1.5 * ess and not refitted)
             if stalled and self.spent < self.budget / 2:
                 self.learn(*self.pooled())
+                refitted = True
                 fresh, n = [], max(int(2 * ess), len(sample) // 2)
 
 

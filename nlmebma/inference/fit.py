@@ -14,6 +14,7 @@ from nlmebma.errors import UntrustworthyError
 from nlmebma.inference.chains import RouteError, bridge, run_chains
 from nlmebma.inference.diagnostics import as_posterior
 from nlmebma.inference.fixed import fixed_route
+from nlmebma.inference.hiding_places import PERIPHERAL
 from nlmebma.inference.importance import importance_route
 from nlmebma.inference.integral import BLOCK, Integral
 from nlmebma.inference.modes import find_modes
@@ -113,7 +114,7 @@ def _estimate(integral: Integral, regions: Regions, rng: np.random.Generator, st
             )
         with stages("evidence", doing, 0.7):
             pass  # it came with the posterior
-    neighbours = Neighbours(integral, regions, sample, evidence, visited_all=bool(notes))
+    neighbours = Neighbours(integral, regions, sample, evidence)
     with stages("loso", "leaving out each subject", 0.7):
         loso = neighbours.leave_one_out(rng)
     with stages("sensitivity", "varying the priors", 0.85):
@@ -131,7 +132,7 @@ def _require_plain_geometry(model: Model, space: Space, regions: Regions) -> Non
     sd = np.sqrt(np.diag(regions.main.covariance))
     low, high = space.values(regions.main.scores + np.array([-sd, sd]))[:, space.slots]
     for name, wide in zip(space.names, high > 3 * low, strict=True):
-        if name in ("Q", "VP", "Q2", "VP2") and wide and len(model.observed):
+        if name in PERIPHERAL and wide and len(model.observed):
             raise RouteError(f"the data say little about {name}, which makes a curved ridge")
     if len(model.observed) and (lags := {"LAG", "LAG_IV"} & {*model.candidate.random, *model.candidate.iov}):
         raise RouteError(f"a random effect on {min(lags)} can give a subject several modes")

@@ -6,10 +6,11 @@ import numpy as np
 
 from nlmebma.errors import UntrustworthyError
 from nlmebma.inference.adaptive import Adaptation, worst_coordinate
+from nlmebma.inference.change import Change
 from nlmebma.inference.diagnostics import as_posterior, shortfall
 from nlmebma.inference.integral import Integral
 from nlmebma.inference.results import Evidence, Posterior
-from nlmebma.inference.sample import LARGEST_SE, Change, Sample
+from nlmebma.inference.sample import LARGEST_SE, Sample
 from nlmebma.inference.tuning import TUNING_DRAWS, tune
 from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import normalise, resample, temper
@@ -41,7 +42,7 @@ def importance_route(
     problem = shortfall(posterior)
     if estimate.se > LARGEST_SE:
         problem = f"the log evidence's standard error is {estimate.se:.2f}"
-    elif not estimate.tail.is_safe:
+    elif not estimate.is_settled(LARGEST_SE**-2):
         problem = f"Pareto k of the weights is {estimate.tail.pareto_k:.2f}"
     if problem:
         name = space.names[worst_coordinate(estimate)]

@@ -8,13 +8,15 @@ import pandas as pd
 
 from nlmebma.errors import UntrustworthyError
 from nlmebma.inference.adaptive import Adaptation
+from nlmebma.inference.change import Change
 from nlmebma.inference.inner import log_mean
 from nlmebma.inference.integral import Integral
+from nlmebma.inference.pilot import Surface
 from nlmebma.inference.results import LOSO_COLUMNS, SENSITIVITY_COLUMNS, Evidence
-from nlmebma.inference.sample import Change, Sample
+from nlmebma.inference.sample import Sample
 from nlmebma.inference.search import Regions
 from nlmebma.stats.proposals import StudentMixture
-from nlmebma.stats.psis import effective_size, normalise, temper, weight_tail
+from nlmebma.stats.psis import normalise, temper, weight_tail
 
 _LARGEST_SE = 0.07
 _BUDGET = 30_000  # population draws for one refit
@@ -37,7 +39,6 @@ class Neighbours:
     regions: Regions
     sample: Sample
     evidence: Evidence
-    visited_all: bool  # the draws came from every region, and not from the main one alone
 
     def leave_one_out(self, rng: np.random.Generator) -> pd.DataFrame:
         """Each subject's log density given all the others."""
@@ -71,28 +72,22 @@ class Neighbours:
     def _shift(self, change: Change, rng: np.random.Generator) -> Shift:
         space, sample = self.integral.space, self.sample
         log_weights = sample.log_weights
-        changed = log_weights + change.log_ratio(space, sample)
+        changed = sample.log_weights_under(change, space)
         tail = weight_tail(changed)
         se = float(np.linalg.norm(normalise(changed) - normalise(log_weights)))
         tilt = change.log_prior_ratio(space, np.array([pilot.scores for pilot in self.regions.pilots]))
-        proposed = len(self.regions.proposal().shares) if self.visited_all else 1
-        opens_region = (
-            bool(self.regions.beyond_main(tilt)) and len(self.regions.proposal(tilt).shares) > proposed
-        )
-        if se <= _LARGEST_SE and tail.is_safe and not opens_region:
+        if se <= _LARGEST_SE and tail.is_safe and not self.regions.raises_a_region(tilt):
             return Shift(float(log_mean(changed) - log_mean(log_weights)), se, tail.pareto_k, "reweighted")
 
-        # Start from the draws as they now weigh, stretched where a prior changed, and from each region.
+        # Every region moves with the change, and the draws alone would show that only for the largest.
+        integral = self.integral
+        regions = self.regions.moved(Surface(integral.model, space, integral.cores, change=change))
         around = StudentMixture.around(sample.scores, temper(changed, 100))
-        stretch = np.diag([1.0 if k in change.priors else 0.0 for k in range(space.size)]) * around.shapes
-        wider = StudentMixture(around.shares, around.means, 1.3 * around.shapes + 2 * stretch)
-        start = StudentMixture.blend([self.regions.proposal(tilt), wider], [1, 1])
-        adaptation = Adaptation(self.integral, change, start, _BUDGET, rng)
-        adaptation.learn(sample.scores, changed)
-        if effective_size(changed) < 10 * space.size or opens_region:
-            adaptation.explore(15 * space.size)
+        start = StudentMixture.blend([regions.proposal(), around], [2, 1])
+        adaptation = Adaptation(integral, change, start, _BUDGET, rng)
+        adaptation.explore(10 * space.size)
         estimate = adaptation.estimate(_LARGEST_SE**-2)
-        settled = estimate.se <= 2 * _LARGEST_SE and estimate.tail.is_safe
+        settled = estimate.is_settled((2 * _LARGEST_SE) ** -2)
         return Shift(
             estimate.log_evidence - self.evidence.log_evidence if settled else np.nan,
             float(np.hypot(estimate.se, self.evidence.se)),

@@ -1,10 +1,11 @@
 """A quick normal approximation to the population posterior, from each subject's Laplace approximation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from nlmebma.arrays import Floats
+from nlmebma.inference.change import Change
 from nlmebma.inference.modes import find_modes
 from nlmebma.inference.space import Space, log_prior
 from nlmebma.model.model import Model
@@ -43,42 +44,54 @@ class Pilot:
         return float((scores - self.scores) @ np.linalg.solve(self.covariance, scores - self.scores))
 
 
+@dataclass(frozen=True, eq=False)
 class Surface:
     """The approximate log posterior over scores."""
 
-    def __init__(self, model: Model, space: Space, cores: int = 1, tether: Tether | None = None) -> None:
-        self.model, self.space, self.cores, self.tether = model, space, cores, tether
-        self._stiffness, self._rest = np.zeros(space.size), 0.0
-        if tether is not None:
-            self._stiffness[tether.coordinate], self._rest = tether.width**-2, tether.place
+    model: Model
+    space: Space
+    cores: int = 1
+    tether: Tether | None = None
+    change: Change = field(default_factory=Change)
+
+    def tethered(self, tether: Tether | None) -> "Surface":
+        return replace(self, tether=tether)
 
     def _subjects(
         self, scores: Floats, z: Floats | None, steps: int, tolerance: float
     ) -> tuple[Floats, Floats]:
         values = self.space.values(scores)
         modes = find_modes(self.model, values, z, steps=steps, tolerance=tolerance, cores=self.cores)
-        return np.maximum(modes.laplace, _IMPOSSIBLE), modes.z
-
-    def tethered(self, tether: Tether | None) -> "Surface":
-        return Surface(self.model, self.space, self.cores, tether)
+        subjects = np.maximum(modes.laplace, _IMPOSSIBLE)
+        if self.change.without is not None:
+            subjects[:, self.change.without] = 0
+        return subjects, modes.z
 
     def _tension(self, scores: Floats) -> Floats:
-        return 0.5 * (scores - self._rest) ** 2 @ self._stiffness
+        if self.tether is None:
+            return np.zeros(scores.shape[:-1])
+        return 0.5 * ((scores[..., self.tether.coordinate] - self.tether.place) / self.tether.width) ** 2
+
+    def _prior(self, scores: Floats) -> Floats:
+        return log_prior(scores) + self.change.log_prior_ratio(self.space, scores) - self._tension(scores)
 
     def _at(self, scores: Floats, z: Floats | None) -> tuple[float, Floats]:
         subjects, modes = self._subjects(scores[None], z, 12, 0.003)
-        return float(subjects.sum() + log_prior(scores) - self._tension(scores)), modes[0]
+        return float(subjects.sum() + self._prior(scores[None])[0]), modes[0]
 
     def _slopes(self, scores: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the curvature that the scatter of the subjects' own gradients suggests."""
-        size = self.space.size
-        subjects, _ = self._subjects(scores + _DIFFERENCE * np.eye(size + 1, size, -1), z, 2, -1.0)
+        points = scores + _DIFFERENCE * np.eye(self.space.size + 1, self.space.size, -1)
+        subjects, prior = self._subjects(points, z, 2, -1.0)[0], self._prior(points)
         own = (subjects[1:] - subjects[0]) / _DIFFERENCE
         own[:, subjects.min(axis=0) == _IMPOSSIBLE] = 0
-        gradient = own.sum(axis=1) - scores - self._stiffness * (scores - self._rest)
+        gradient = own.sum(axis=1) + (prior[1:] - prior[0]) / _DIFFERENCE
         own -= own.mean(axis=1, keepdims=True)
-        scatter = own @ own.T
-        return gradient, scatter + np.diag(1 + self._stiffness + 0.01 * np.diag(scatter))
+        curvature = own @ own.T
+        curvature += np.diag(1 + 0.01 * np.diag(curvature))
+        if self.tether is not None:
+            curvature[self.tether.coordinate, self.tether.coordinate] += self.tether.width**-2
+        return gradient, curvature
 
     def climb(self, scores: Floats, z: Floats | None = None, *, hopeless: float = -np.inf) -> Pilot:
         """Find a peak by BFGS. A climb that cannot hope to reach the height `hopeless` is given up."""
@@ -125,14 +138,17 @@ class Surface:
             root = np.linalg.cholesky(pilot.covariance)
             points = pilot.scores + np.vstack([np.zeros(size), directions, -directions]) @ root.T
             subjects, _ = self._subjects(points, pilot.z, 4, 0.1)
-            heights = subjects.sum(axis=1) + log_prior(points) - self._tension(points)
+            heights = subjects.sum(axis=1) + self._prior(points)
             bends = np.minimum((heights[0] - heights[1:]).reshape(2, -1), 50).sum(axis=0)
             curvature = np.diag(bends[:size])
             curvature[a, b] = curvature[b, a] = bends[size:] - (bends[a] + bends[b]) / 2
             strengths, axes = np.linalg.eigh(curvature)
             covariance = root @ (axes / np.maximum(strengths, 0.1)) @ axes.T @ root.T
             variances, axes = np.linalg.eigh(covariance)
-            pilot = replace(pilot, covariance=(axes * np.clip(variances, 1e-12, 1.5)) @ axes.T)
+            pilot = replace(
+                pilot,
+                covariance=(axes * np.clip(variances, 1e-12, 4 if self.change.priors else 1.5)) @ axes.T,
+            )
             if strengths[0] > 0.15 and strengths[-1] < 8:
                 break
         return pilot

@@ -1,14 +1,14 @@
 """Weighted population draws that keep each subject's likelihood, so that they can serve other targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from nlmebma.arrays import Floats
+from nlmebma.inference.change import Change
 from nlmebma.inference.integral import Integral
 from nlmebma.inference.space import Space, log_prior
-from nlmebma.spec.priors import Prior
 from nlmebma.stats.proposals import StudentMixture
 
 #: The evidence is refined until its standard error is below this.
@@ -41,23 +41,7 @@ class Sample:
         """Posterior over proposal. Their mean estimates the evidence."""
         return log_prior(self.scores) + self.log_likelihood.sum(axis=1) - self.log_proposal
 
-
-@dataclass(frozen=True, eq=False)
-class Change:
-    """A neighbouring posterior: without one subject, or under other priors. By default, no change."""
-
-    without: int | None = None
-    priors: dict[int, Prior] = field(default_factory=dict)  # by coordinate
-
-    def log_prior_ratio(self, space: Space, scores: Floats) -> Floats:
-        ratio = np.zeros(len(scores))
-        for coordinate, new in self.priors.items():
-            old = space.priors[coordinate]
-            value = old.from_score(scores[:, coordinate])
-            ratio += new.logpdf(value) - np.maximum(old.logpdf(value), -1e300)
-        return ratio
-
-    def log_ratio(self, space: Space, sample: Sample) -> Floats:
-        """What the change adds to each draw's log weight."""
-        ratio = self.log_prior_ratio(space, sample.scores)
-        return ratio if self.without is None else ratio - sample.log_likelihood[:, self.without]
+    def log_weights_under(self, change: Change, space: Space) -> Floats:
+        """The same, for a neighbouring posterior."""
+        weights = self.log_weights + change.log_prior_ratio(space, self.scores)
+        return weights if change.without is None else weights - self.log_likelihood[:, change.without]
