@@ -6,7 +6,6 @@ FOLDER keeps the fits for the next run. --quick leaves out the 10,000 subjects.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -70,15 +69,19 @@ def in_python(label, work):
     print(f"{label:<58}{time.process_time() - start:8.2f} s", flush=True)
 
 
+# A child's peak memory starts from its parent's, so a small go-between launches each command.
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"{usage.ru_utime + usage.ru_stime:8.2f} s {usage.ru_maxrss / 1024:6.0f} MB")
+"""
+
+
 def command(label, *arguments):
+    print(f"{label:<58}", end="", flush=True)
     program = Path(sys.executable).with_name("nlmebma")
-    child = subprocess.Popen(
-        [program, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0, arguments
-    print(f"{label:<58}{usage.ru_utime + usage.ru_stime:8.2f} s {usage.ru_maxrss / 1024:6.0f} MB", flush=True)
+    subprocess.run([sys.executable, "-c", MEASURE, program, *map(str, arguments)], check=True)
 
 
 def main(folder, quick):

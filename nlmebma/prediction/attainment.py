@@ -77,12 +77,15 @@ def _metric(
 
 
 def attainment(values: Floats, weighing: Weighing, goal: Goal) -> summary.Columns:
-    """Summarise (candidates, draws, regimens) values."""
-    described = summary.summarise(Mixture(list(values), weighing.weights), weighing, {})
+    """Summarise (candidates, draws, subjects, regimens) values, pooling the subjects."""
+    pooled = [own.reshape(-1, own.shape[-1]) for own in values]
+    described = summary.summarise(Mixture(pooled, weighing.weights), weighing, {})
     below, above = values < goal.low, values > goal.high
     columns, errors = {"weight": described["weight"]}, {}
     for name, flags in (("p_below", below), ("p_within", ~below & ~above), ("p_above", above)):
-        columns[name], errors[f"mcse_{name}"] = summary.probability(flags.mean(axis=1), weighing)
+        shares = flags.mean(axis=2)  # a draw's subjects share population parameters, so count as one
+        estimates = summary.with_average(shares.mean(axis=1), shares.var(axis=1) / weighing.ess, weighing)
+        columns[name], errors[f"mcse_{name}"] = np.minimum(estimates[0], 1), estimates[1]
     columns |= {name: described[name] for name in ("mean", "sd", *summary.QUANTILES, "ess")}
     unexplained = np.full(values.shape[-1], len(weighing.unexplained) > 0)
     return columns | errors | summary.flags(columns, weighing, unexplained)

@@ -14,9 +14,13 @@ class Coordinates:
         self.scores = population.scores
         d = model.n_effects
         self._varies = not population.is_fixed and d > 0
-        centre, cholesky = np.zeros((len(self.scores), 1, d)), np.tile(np.eye(d), (len(self.scores), 1, 1))
         if self._varies:
             centre, cholesky = model.law(population.values)
+        else:
+            centre, cholesky = (
+                np.zeros((len(self.scores), 1, d)),
+                np.tile(np.eye(d), (len(self.scores), 1, 1)),
+            )
         self._centre = centre[:, 0]
         self.cholesky = cholesky + 1e-6 * np.eye(d)  # invertible even when a variance is fixed at zero
         self._inverse = np.linalg.inv(self.cholesky)

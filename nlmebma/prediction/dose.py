@@ -1,6 +1,6 @@
 """Try regimens against a target, for a patient with a history or for a population."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,26 +25,18 @@ POPULATION = "population"
 Range = tuple[float | None, float | None]
 
 _AS_GOOD = 0.01  # a smaller daily dose is preferred to one that gains less attainment than this
+_LEAST_ESS = 25
 _POPULATION_DRAWS = 20_000
 _LEAST_DRAWS_EACH = 200  # they share population draws, of which too few would be noticed
 
 
 @dataclass(frozen=True, eq=False)
-class DoseTable:
+class DoseTable(summary.Result):
     """Every regimen's attainment, and the verdicts by ID ("population" for pooled subjects)."""
 
-    table: pd.DataFrame
     target: str
     best: dict[str, Regimen]  # only where one can be named
     withheld: dict[str, str]  # why none is named
-    notes: tuple[str, ...]
-
-    def summary(self) -> pd.DataFrame:
-        """The table: per regimen, a line for each candidate and one for their average."""
-        return self.table.copy()
-
-    def _repr_html_(self) -> str:
-        return str(self.table._repr_html_())
 
 
 def dose(
@@ -108,7 +100,7 @@ def dose(
         table["best"] = (table[list(Regimen._fields)].to_numpy() == best.get(name, (np.nan,) * 3)).all(axis=1)
     table = pd.concat(lines.values(), ignore_index=True)
     job.note_rests_on_priors(table["ID"][table["rests_on_priors"]].unique())
-    return DoseTable(table, str(goal), best, withheld, tuple(job.notes))
+    return DoseTable(table, tuple(job.notes), str(goal), best, withheld)
 
 
 def _goal(
@@ -173,7 +165,7 @@ def _each(job: Job, trial: Trial) -> dict[str, pd.DataFrame]:
         values, weighing = simulate(job, trial, subjects)
         for i, subject in enumerate(subjects):
             name = job.records.ids[subject]
-            tables[name] = _table(job, trial, name, subjects[i : i + 1], values[:, :, i], weighing)
+            tables[name] = _table(job, trial, name, subjects[i : i + 1], values[:, :, i : i + 1], weighing)
     return tables
 
 
@@ -188,10 +180,7 @@ def _pooled(job: Job, trial: Trial) -> dict[str, pd.DataFrame]:
     values = np.empty(shape)
     for subjects in job.groups(np.full(len(everyone), len(trial.regimens))):
         values[:, :, subjects], weighing = simulate(job, trial, subjects)
-    weighing = replace(weighing, ess=weighing.ess * len(everyone))
-    return {
-        POPULATION: _table(job, trial, POPULATION, everyone, values.reshape(shape[0], -1, shape[3]), weighing)
-    }
+    return {POPULATION: _table(job, trial, POPULATION, everyone, values, weighing)}
 
 
 def _table(
@@ -221,6 +210,8 @@ def _choose(average: pd.DataFrame, adequate: float) -> Regimen | str:
         return "a covariate lies outside a candidate's valid range; check its value and its unit"
     if average["unexplained"].any():
         return "no candidate can explain one of the samples; check it, or leave it out"
+    if (ess := average["ess"].min()) < _LEAST_ESS:
+        return f"the probabilities rest on only {ess:g} effective draws; check the samples, and --draws"
     if top < adequate:
         return f"the highest probability of meeting the target is {top:.1%}, and {adequate:.0%} is required"
     good = average[average["p_within"] >= max(top - _AS_GOOD, adequate)]

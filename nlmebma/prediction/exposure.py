@@ -1,7 +1,5 @@
 """AUC, peak, trough and time above a threshold over a window, per simulated subject and then mixed."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -23,19 +21,8 @@ from nlmebma.stats.mixture import Mixture
 METRICS = ("auc", "cmax", "cmin", "time_above")
 
 
-@dataclass(frozen=True, eq=False)
-class Exposure:
+class Exposure(summary.Result):
     """Per subject and metric, a line for each candidate and one for their average."""
-
-    table: pd.DataFrame
-    notes: tuple[str, ...]
-
-    def summary(self) -> pd.DataFrame:
-        """The table."""
-        return self.table.copy()
-
-    def _repr_html_(self) -> str:
-        return str(self.table._repr_html_())
 
 
 def exposure(

@@ -19,6 +19,7 @@ _POINTS_AT_ONCE = 32
 _TOLERANCE = 1e-3  # of the mean, relative
 _MOST_POINTS = 2**15  # per scramble
 _MOST_COARSE_POINTS = 512
+_FEWEST_DRAWS = 500
 
 
 def population_means(
@@ -26,14 +27,14 @@ def population_means(
 ) -> tuple[Floats, list[Support]]:
     """Return the (draws, columns) means for the only subject of `model`, and each column's support."""
     rng = population.generator(model.records.ids[0], "mean")
-    means, errors = _integrate(population, quantity, model.n_effects, job.draws, rng)
-    return means, [Support(min(job.draws, population.ess), mean_error=error) for error in errors]
+    means, errors, distinct = _integrate(population, quantity, model.n_effects, job.draws, rng)
+    return means, [Support(min(distinct, population.ess), mean_error=error) for error in errors]
 
 
 def _integrate(
     population: Population, quantity: Quantity, effects: int, draws: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Return the (draws, columns) means, and the integration error that all the draws share.
+) -> tuple[Floats, Floats, int]:
+    """Return the (draws, columns) means, the integration error that they share, and how many are distinct.
 
     A few population draws are integrated finely, each with its own scrambled Sobol points. All draws
     then share one coarse set of points, so that integration adds no spread of its own, and are
@@ -65,7 +66,7 @@ def _integrate(
             break
         size *= 4
     if population.is_fixed:
-        return np.tile(fine.mean(axis=0), (draws, 1)), error
+        return np.tile(fine.mean(axis=0), (draws, 1)), error, draws
 
     size = _POINTS_AT_ONCE
     while True:
@@ -78,6 +79,8 @@ def _integrate(
         if not (missed > 0.1 * fine.std(axis=0) + 5 * error + 1e-12).any() or size >= _MOST_COARSE_POINTS:
             break
         size *= 2
-    used, index = np.unique(spread_over(len(population.values), draws), return_inverse=True)
+    # More points for each population draw are paid for with fewer draws.
+    count = min(draws, len(population.values), max(draws * _POINTS_AT_ONCE // size, _FEWEST_DRAWS))
+    used, index = spread_over(len(population.values), count), spread_over(count, draws)
     means = ratio * integrate(population.values[used], points) + shift
-    return means[index], np.hypot(error, missed / np.sqrt(_SCRAMBLES))
+    return means[index], np.hypot(error, missed / np.sqrt(_SCRAMBLES)), count

@@ -13,6 +13,7 @@ _FROM_WIDE = 0.07
 _FROM_RIVALS = 0.25
 _WIDENING = 2.5
 _UNTILTED = 0.15
+_FEW_DRAWS = 10
 
 
 class Proposal:
@@ -32,7 +33,10 @@ class Proposal:
         scores = coordinates.scores
         tilt = weights @ scores[index]
         tilt *= max(1 - len(tilt) * (weights @ weights) / (tilt @ tilt + 1e-12), 0)  # less what is noise
-        self._chances = (1 - _UNTILTED) * normalise(scores @ tilt) + _UNTILTED / len(scores)
+        held = np.bincount(index, weights, len(scores))
+        few = min(_FEW_DRAWS * float(held @ held), 1)  # no smooth tilt can single out a few draws
+        chances = (1 - few) * normalise(scores @ tilt) + few * held
+        self._chances = (1 - _UNTILTED) * chances + _UNTILTED / len(scores)
 
         features = coordinates.features(index, z, weights)
         features = features - weights @ features[index]

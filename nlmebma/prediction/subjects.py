@@ -84,7 +84,8 @@ def draw_tables(draws: "xarray.Dataset") -> Iterator[pd.DataFrame]:
         table = own[["model", "value"]].to_dataframe(["draw", "point"]).reset_index()
         table["row"] = table["row"].astype("Int64").replace(0, pd.NA)
         table = table[["ID", "draw", "row", "TIME", "model", "value", "what_if"]].assign(**draws.attrs)
-        yield table.join(own["parameters"].to_pandas(), on="draw", rsuffix="_parameter")
+        parameters = own["parameters"].to_pandas().loc[table["draw"]].reset_index(drop=True)
+        yield pd.concat([table, parameters], axis=1)
 
 
 def subject_parameters(job: Job) -> pd.DataFrame:

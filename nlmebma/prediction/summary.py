@@ -1,6 +1,7 @@
 """Tables of each candidate's distribution and the average's, with their Monte Carlo errors."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,21 @@ _DIVERGENT = 0.25  # a difference in medians, as a share of the larger
 
 #: Columns as (candidates + 1, rows) arrays; the last line is the average's.
 Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A table, with what its reader should know."""
+
+    table: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def summary(self) -> pd.DataFrame:
+        """A copy of the table."""
+        return self.table.copy()
+
+    def _repr_html_(self) -> str:
+        return str(self.table._repr_html_())
 
 
 def summarise(mixture: Mixture, weighing: Weighing, above: Mapping[str, float]) -> Columns:

@@ -34,7 +34,12 @@ class Draws:
     def __init__(
         self, values: ArrayLike, *, target: Target | None = None, moments: tuple[Floats, Floats] | None = None
     ) -> None:
-        self.values = np.asarray(values, dtype=float)
+        try:
+            self.values = np.asarray(values, dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(
+                "A component must be an array of draws or a frozen scipy distribution."
+            ) from None
         if self.values.ndim not in (1, 2) or len(self.values) == 0:
             raise InputError(
                 f"A component's draws must have the shape (draws,) or (draws, rows), not {self.values.shape}."

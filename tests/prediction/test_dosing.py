@@ -185,6 +185,11 @@ def test_no_best_regimen_after_an_unexplained_sample(iv):
     assert "explain" in result.withheld["1"]
 
 
+def test_no_best_regimen_from_a_handful_of_draws(iv):
+    result = dose(iv.ensemble, iv.read(doses()), doses=100, intervals=24, trough=(None, 1000), draws=10)
+    assert "10 effective draws" in result.withheld["1"]
+
+
 def test_the_smallest_of_equally_good_doses_is_best(iv):
     result = dose(iv.ensemble, iv.read(doses()), doses=[100, 1000, 2000], intervals=24, auc24=(200, None))
     assert result.best["1"].dose == 1000

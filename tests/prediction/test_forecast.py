@@ -77,7 +77,8 @@ def test_stated_errors_match_the_spread_over_seeds(pair):
         assert 0.6 < own[column].std() / own[f"mcse_{column}"].mean() < 1.5, column
 
 
-def test_both_flip_flop_modes_keep_their_mass():
+@pytest.mark.parametrize(("V", "KA"), [(40.0, 0.5), (35.0, 0.9), (20.0, 1.1), (8.0, 0.12)])
+def test_both_flip_flop_modes_keep_their_mass(V, KA):
     flip = setting(
         "oral",
         a=model(
@@ -89,14 +90,16 @@ def test_both_flip_flop_modes_keep_their_mass():
         ),
     )
     times = np.array([0.5, 1, 2, 3, 4, 6, 8, 12, 16, 24])
-    CL, V, KA = 4.0, 40.0, 0.5
+    CL = 4.0
     dv = oral(times, CL, V, KA)
     draws = predict(flip.ensemble, flip.read(doses(), samples(times, dv)), level="individual").draws()
     fitted = draws["parameters"].isel(subject=0).to_pandas()
     # Swapping KA with CL / V at the same CL leaves the curve alone and has unit Jacobian in logs.
     prior = stats.norm(np.log([4.0, 20.0, 0.25]), 0.8)
     odds = np.exp(prior.logpdf(np.log([CL, CL / KA, CL / V])).sum() - prior.logpdf(np.log([CL, V, KA])).sum())
-    assert np.mean(fitted["KA"] < fitted["CL"] / fitted["V"]) == pytest.approx(odds / (1 + odds), abs=0.03)
+    assert np.mean(fitted["KA"] < fitted["CL"] / fitted["V"]) == pytest.approx(
+        odds / (1 + odds) if KA > CL / V else 1 / (1 + odds), abs=0.03
+    )
 
 
 @pytest.mark.parametrize("lag", [0.4, 1.1, 2.9])

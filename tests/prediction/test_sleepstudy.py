@@ -129,6 +129,16 @@ def test_forecasting_agrees_with_refitting_on_the_earlier_samples(analysis, ense
     assert log_odds[0] == pytest.approx(log_odds[1], abs=0.2)
 
 
+def test_a_gross_outlier_is_named_even_when_one_population_draw_takes_all_the_weight(analysis, ensemble):
+    own = DATA[DATA["Subject"] == HELD_OUT].assign(
+        Reaction=lambda d: d["Reaction"].mask(d["Days"] == 4, 35_000)
+    )
+    result = predict(ensemble, read_records(own, analysis.data), level="forecast", draws=1000)
+    assert lines(result)["unexplained"].tolist()[:5] == [False] * 4 + [True]
+    assert lines(result)["ess"][5] < 25
+    assert any("unlike the training data" in note for note in result.notes)
+
+
 def test_levels_that_do_not_apply_are_refused(analysis, ensemble):
     records = read_records(days(HELD_OUT, [15]), analysis.data)
     with pytest.raises(InputError, match="308 is not among the training subjects"):
