@@ -88,16 +88,16 @@ def main(count):
         f"{count} studies, {count - len(done)} refused; {done.second.mean():.0%} of fits by the second route"
     )
     for name, ranks in done.filter(like="rank ").items():
-        print(
-            f"{name}: n {ranks.count()}, Kolmogorov-Smirnov p {stats.kstest(ranks.dropna(), 'uniform').pvalue:.2f}"
-        )
+        p = stats.kstest(ranks.dropna(), "uniform").pvalue
+        print(f"{name}: n {ranks.count()}, Kolmogorov-Smirnov p {p:.2f}")
     print(f"mean weight {done.weight.mean():.3f} ± {done.weight.sem():.3f} (prior 0.5)")
     errors = (done.weight - done.truth) ** 2
     print(f"Brier score {errors.mean():.3f} ± {errors.sem():.3f} (prior 0.25)")
     for span, part in done.groupby(pd.cut(done.weight, [-0.01, 0.1, 0.35, 0.65, 0.9, 1]), observed=True):
         error = np.sqrt(np.sum(part.weight * (1 - part.weight))) / len(part)
         print(
-            f"weight {span}: n {len(part)}, mean {part.weight.mean():.2f} ± {error:.2f}, true {part.truth.mean():.2f}"
+            f"weight {span}: n {len(part)}, mean {part.weight.mean():.2f},",
+            f"true {part.truth.mean():.2f} ± {error:.2f}",
         )
 
 
