@@ -13,10 +13,17 @@ _DRAWS = 1000
 _MOST_LEVELS = 8
 
 
+class _QuietJob(Job):
+    """Its warnings would say of every candidate what is only known of this one."""
+
+    def note(self, *notes: str, kind: str = "") -> None:
+        pass
+
+
 def subject_effects(ensemble: Ensemble, model: str, records: Records, level: str) -> pd.DataFrame:
     """`eta_mean` and its interval per subject and random effect, at level "fitted" or "individual"."""
     alone = combine({model: ensemble.candidates[model]}, ensemble.fits, ensemble.train, ensemble.seed)
-    table = subject_parameters(Job(alone, records, level, draws=_DRAWS))
+    table = subject_parameters(_QuietJob(alone, records, level, draws=_DRAWS))
     return table[table["parameter"].isin(ensemble.candidates[model].random)]
 
 

@@ -1,5 +1,6 @@
 """Score the average, stacking, the best model and each candidate against unseen subjects."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from nlmebma.assessment.rows import score_rows
 from nlmebma.assessment.summaries import summarise
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.errors import InputError
+from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
 from nlmebma.records.place import counted, rows_text
 from nlmebma.records.records import Records
 
@@ -71,10 +73,12 @@ class Validation:
         return self.metrics[[*self.metrics.columns.intersection(["stratum"]), *_HEADLINE, "calibration"]]
 
     def __repr__(self) -> str:
-        return self._headline().to_string(index=False, float_format="{:.4g}".format)
+        return "\n".join([self._headline().to_string(index=False, float_format="{:.4g}".format), *self.notes])
 
     def _repr_html_(self) -> str:
-        return self._headline().to_html(index=False, float_format="{:.4g}".format)
+        table = self._headline().to_html(index=False, float_format="{:.4g}".format)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
 
 
 def validate(
@@ -116,7 +120,14 @@ def validate(
     ]
     metrics, differences = (pd.concat(tables, ignore_index=True) for tables in zip(*results, strict=True))
     metrics["calibration"] = [judge(line).verdict for _, line in metrics.iterrows()]
-    return Validation(ensemble, records, rows, metrics, differences, _notes(samples))
+    notes = (*comparison_notes(ensemble, records), *_notes(samples))
+    return Validation(ensemble, records, rows, metrics, differences, notes)
+
+
+def comparison_notes(ensemble: Ensemble, records: Records) -> list[str]:
+    """Which subjects are extrapolated, and which are not unseen after all."""
+    notes = extrapolation_messages(ensemble.candidates.values(), records, ensemble.train)
+    return notes + ([] if ensemble.train is None else repeated_subjects(records, ensemble.train))
 
 
 def _strata(records: Records, by: str) -> pd.Series:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.assessment.rows import MIXTURES
-from nlmebma.assessment.validate import Validation
+from nlmebma.assessment.validate import Validation, comparison_notes
 from nlmebma.averaging.sensitivity import weights_without_each
-from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
 from nlmebma.report.material import Material
 from nlmebma.report.wording import MISSING, fixed, number, percent
 
@@ -141,8 +140,7 @@ def data_notes(material: Material) -> list[str]:
     ensemble, external = material.ensemble, material.external
     notes = [note for records in material.data_sets.values() for note in records.notes]
     if external is not None:
-        notes += extrapolation_messages(ensemble.candidates.values(), external, ensemble.train)
-        notes += [] if ensemble.train is None else repeated_subjects(external, ensemble.train)
+        notes += comparison_notes(ensemble, external)
     return list(dict.fromkeys([*notes, *material.provenance.notes]))
 
 

@@ -13,13 +13,13 @@ _COLUMNS = ["bin", "x", "x_low", "x_high", "n", "statistic", "observed", "censor
 
 
 def choose_bins(x: Floats, count: int | None = None) -> Ints:
-    """Bin numbers: a bin for each value if there are few, else bins of about equal size.
+    """Bin numbers: a bin for each value if there are few and each recurs, else bins of about equal size.
 
     Each cut moves to the widest gap nearby, so that samples around one nominal time stay together.
     """
     distinct, inverse, repeats = np.unique(x, return_inverse=True, return_counts=True)
     if count is None:
-        if len(distinct) <= 25 and len(x) >= 5 * len(distinct):
+        if len(distinct) <= 25 and repeats.min() >= 4:
             return inverse
         count = int(np.clip(len(x) // 12, 1, 10))
     position = repeats.cumsum()[:-1] * count / len(x)

@@ -115,6 +115,12 @@ def test_bad_requests_are_refused(one, change, options, message):
         validate(one.ensemble, one.read(study(2).assign(**change)), **options)
 
 
+def test_validating_on_training_subjects_is_pointed_out():
+    trained = setting(data={"train": study(3)}, only=model())
+    [note] = validate(trained.ensemble, trained.read(study(3)), levels="new", draws=2000).notes
+    assert "training" in note
+
+
 def test_a_validation_shows_as_an_escaped_table(one):
     records = one.read(study(2).assign(SITE="<script>"))
     html = validate(one.ensemble, records, levels="new", by="SITE", draws=200)._repr_html_()

@@ -8,10 +8,11 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from matplotlib.typing import LineStyleType
 
 from nlmebma.averaging.ensemble import Ensemble
@@ -172,6 +173,15 @@ def dots(axes: Axes, x: Any, y: Any, colour: str = INK, marker: str = "o", *, ho
     crowd = min((60 / max(len(x), 1)) ** 0.25, 1.0)
     face = "none" if hollow else colour
     axes.plot(x, y, marker, ms=1 + 3 * crowd, color=colour, mfc=face, mew=0.8 * hollow, alpha=0.85 * crowd)
+
+
+def logarithmic(axis: XAxis | YAxis) -> None:
+    """Give an axis a log scale with plain numbers. Call it after drawing."""
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def with_unit(label: str, unit: str | None) -> str:

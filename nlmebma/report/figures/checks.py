@@ -71,7 +71,7 @@ def draw_vpc(
         if not table.attrs["corrected"] and 0 < len(limits) <= _MOST_LIMITS:
             each.hlines(limits, *each.get_xlim(), color=RED, ls=":", lw=1)
         if log:
-            each.set_yscale("log")
+            canvas.logarithmic(each.yaxis)
     for each, (title, table) in zip(axes[len(tables) :], censored, strict=True):
         _statistic(each, table, central=True)
         each.set_title("Censored" if len(censored) == 1 else f"Censored: {canvas.plain(title, 36)}")
@@ -117,9 +117,10 @@ def observed_predicted(validation: Validation, model: str = "average", *, log: b
     unit = validation.records.units.concentration
     for each, level in zip(axes, levels, strict=True):
         rows = validation.rows_of(level, model).dropna(subset="DV")
-        _points(each, rows, "q50", "DV")
+        _points(each, rows.query("DV > 0 and q50 > 0") if log else rows, "q50", "DV")
         if log:
-            each.set(xscale="log", yscale="log")
+            canvas.logarithmic(each.xaxis)
+            canvas.logarithmic(each.yaxis)
         ends = [*each.get_xlim(), *each.get_ylim()]
         ends = [min(ends), max(ends)]
         each.plot(ends, ends, color=MUTED, lw=0.8, zorder=0)

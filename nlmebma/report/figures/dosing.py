@@ -1,7 +1,7 @@
 """Target attainment against dose."""
 
 from nlmebma.errors import InputError
-from nlmebma.prediction.dose import DoseTable
+from nlmebma.prediction.dose import POPULATION, DoseTable
 from nlmebma.records.place import listed
 from nlmebma.report.figures import canvas
 from nlmebma.report.figures.canvas import BLUE, FAINT, INK, MUTED, RED, Plot, styled
@@ -41,5 +41,6 @@ def attainment(doses: DoseTable, subject: str | int | None = None) -> Plot:
         each.set(xlabel="Dose", ylabel="Probability", ylim=(-0.03, 1.03))
         each.set_title(f"Every {interval:g}" + (f", infused over {infusion:g}" if infusion else ""))
     withheld = f" No regimen is named: {doses.withheld[name]}." if name in doses.withheld else ""
-    figure.supxlabel(canvas.plain(f"{name}: {doses.target}.{withheld}", 150), fontsize=8.5)
+    who = "Population" if name == POPULATION else f"ID {name}"
+    figure.supxlabel(canvas.plain(f"{who}: {doses.target}.{withheld}", 150), fontsize=8.5)
     return figure

@@ -76,7 +76,8 @@ def subjects(
             samples = curves.samples[curves.samples["CENS"] == side]
             canvas.dots(each, samples["TIME"], samples["DV"], INK, marker, hollow=side != 0)
         if log and (top := quantiles[4].max()) > 0:
-            each.set(yscale="log", ylim=(top / 1e3, None))
+            each.set_ylim(max(min([quantiles[0].min(), *curves.samples["DV"]]) / 1.2, top / 1e3), None)
+            canvas.logarithmic(each.yaxis)
         each.set_title(f"ID {canvas.plain(records.ids[subject], 22)}")
         each.set_xlabel(time_label if place >= len(chosen) - columns else "")
         each.set_ylabel("" if place % columns else dv_label)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from scipy.special import expit, logsumexp
 
 from nlmebma.averaging import sensitivity as tables
 from nlmebma.averaging.ensemble import Ensemble
@@ -138,15 +139,16 @@ def _scenarios(axes: Axes, table: pd.DataFrame, rows: pd.Series | np.ndarray, ma
 def _model_priors(axes: Axes, ensemble: Ensemble) -> None:
     """The leader's weight as its prior odds against all the others are multiplied."""
     others = np.sort(ensemble.log_joint)[::-1][1:] - ensemble.log_joint.max()
-    tipping = max(others[0] / np.log(10), -300)
-    powers = np.linspace(max(min(tipping * 1.3, -2), -305), 2, 400)
-    weight = 10**powers / (10**powers + np.exp(others).sum())
+    tipping = others[0] / np.log(10)
+    least = min(1.3 * tipping, -2) if np.isfinite(tipping) else -2
+    powers = np.sort(np.append(np.linspace(least, 2, 400), max(tipping, least)))
+    weight = expit(powers * np.log(10) - logsumexp(others))
     for part, colour in ((powers >= tipping, BLUE), (powers <= tipping, RED)):
         axes.plot(powers[part], weight[part], color=colour, lw=1.8)
     axes.axhline(ensemble.weights.loc[ensemble.best, "weight"], color=MUTED, ls="--", lw=1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda power, _: f"{10**power:.0e}" if power < -3 else f"{10**power:g}")
+        FuncFormatter(lambda power, _: f"1e{power:.0f}" if abs(power) > 3 else f"{10**power:g}")
     )
     axes.set(ylim=(-0.02, 1.02), ylabel="Weight", xlabel="Factor on the leading model's prior odds")
     axes.set_title("Model priors")

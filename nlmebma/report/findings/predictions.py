@@ -101,7 +101,8 @@ def _averaging(validation: Validation) -> Finding:
             else "cannot be judged on so few subjects"
         )
         outcomes.setdefault(outcome, []).append(_LEVELS[gain.level])
-        interval = "" if np.isnan(gain.low) else f" ({fixed(gain.low, 3)} to {fixed(gain.high, 3)})"
+        low, high = fixed(gain.low, 3), fixed(gain.high, 3)
+        interval = "" if low == high else f" ({low} to {high})"
         figures.append(f"{fixed(gain.difference, 3)}{interval} for {_LEVELS[gain.level]}")
     verdict = joined(f"{what} for {who[0]}" if len(outcomes) > 1 else what for what, who in outcomes.items())
     text = (
