@@ -153,7 +153,7 @@ def test_the_vpc_of_the_true_candidate_brackets_the_exact_quantiles(one):
     ],
 )
 def test_a_verdict_needs_the_whole_interval(subjects, coverage, verdict):
-    line = {"subjects": subjects, "n": 3 * subjects}
+    line = {"subjects": subjects, "n": 3 * subjects, "npde_mean_square": 5}
     for metric, values in {"coverage_95": coverage, "coverage_50": [0.5] * 3, "pit_mean": [0.5] * 3}.items():
         line |= dict(zip((metric, f"{metric}_low", f"{metric}_high"), values, strict=True))
     assert judge(pd.Series(line)).verdict == verdict
