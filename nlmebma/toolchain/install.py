@@ -4,6 +4,8 @@ import logging
 import os
 import platform
 import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +19,6 @@ PRIVATE_VERSION = "2.39.0"
 OLDEST_VERSION = (2, 37)
 PLATFORM = f"{platform.system()}-{platform.machine()}".lower()
 
-# Conda writes the installation's path into its files, unquoted. We pass every path that matters
-# ourselves, so a path that does not exist lets the cache move, and have spaces in its name.
-_NOMINAL_PREFIX = "/nlmebma-toolchain"
 _CMDSTAN_IN_PREFIX = Path("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan")
 
 
@@ -88,45 +87,23 @@ def use_cmdstan() -> None:
 
 
 def _download(prefix: Path) -> None:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
     log.info(
         "Installing CmdStan %s and its compiler into %s (a 210 MB download). This happens once.",
         PRIVATE_VERSION,
         cache_folder(),
     )
-    # On a thread of its own, because a notebook's main thread already runs an event loop.
-    with scratch(prefix.parent) as downloads, ThreadPoolExecutor(1) as thread:
-        loop = asyncio.new_event_loop()
-        task = loop.create_task(_install(prefix, downloads))
-        try:
-            thread.submit(loop.run_until_complete, task).result()
-        except Exception as error:
-            raise NlmebmaError(
-                f"Could not install CmdStan from conda-forge into {cache_folder()}: {error}\n"
-                "Check the network and the free space (3 GB), then run the command again. With no network, "
-                "copy a cache prepared by `nlmebma doctor`, or set CMDSTAN to your site's CmdStan."
-            ) from error
-        finally:
-            loop.call_soon_threadsafe(task.cancel)
-            thread.shutdown()
-            loop.close()
-
-
-async def _install(prefix: Path, downloads: Path) -> None:
-    from rattler import Gateway, VirtualPackage, install, solve
-
-    records = await solve(
-        [os.environ.get("NLMEBMA_CONDA_FORGE") or "conda-forge"],
-        [f"cmdstan =={PRIVATE_VERSION}"],
-        gateway=Gateway(cache_dir=downloads / "index"),
-        virtual_packages=VirtualPackage.detect(),
-    )
-    await install(
-        records,
-        prefix,
-        cache_dir=downloads / "packages",
-        show_progress=False,
-        alternative_target_prefix=_NOMINAL_PREFIX,
-    )
+    channel = os.environ.get("NLMEBMA_CONDA_FORGE") or "conda-forge"
+    with scratch(prefix.parent) as downloads:
+        arguments = [channel, f"cmdstan =={PRIVATE_VERSION}", str(prefix), str(downloads)]
+        download = subprocess.run(
+            [sys.executable, "-P", Path(__file__).with_name("download.py"), *arguments],
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    if download.returncode:
+        raise NlmebmaError(
+            f"Could not install CmdStan from conda-forge into {cache_folder()}: {download.stderr.strip()}\n"
+            "Check the network and the free space (3 GB), then run the command again. With no network, "
+            "copy a cache prepared by `nlmebma doctor`, or set CMDSTAN to your site's CmdStan."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from nlmebma.prediction.dose import DoseTable
     from nlmebma.prediction.exposure import Exposure
     from nlmebma.prediction.predict import Prediction
+
+log = logging.getLogger(__name__)
 
 Data: TypeAlias = str | Path | pd.DataFrame | Records
 
@@ -97,7 +100,12 @@ class Study:
 
     def read(self, data: Data) -> Records:
         """Read a file or a DataFrame that has the layout of the analysis's [data] table."""
-        return data if isinstance(data, Records) else read_records(data, self.analysis.data)
+        if isinstance(data, Records):
+            return data
+        records = read_records(data, self.analysis.data)
+        for note in records.notes:
+            log.info("%s", note)
+        return records
 
     def predict(self, data: Data, **options: Any) -> Prediction:
         """Predict each EVID 0 and 2 row. The options are those of `nlmebma.prediction.predict.predict`."""
