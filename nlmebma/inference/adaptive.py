@@ -1,7 +1,7 @@
 """Adaptive importance sampling over the population parameters, for the posterior or one near it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from nlmebma.stats.psis import Tail, effective_size, normalise, temper, weight_t
 
 #: The share of every proposal that stays with the starting one, so that no region is forgotten.
 _DEFENCE = 0.1
+_MOST_COMPONENTS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,46 +56,48 @@ class Adaptation:
         report: Callable[[float], None] = lambda _: None,
     ) -> None:
         self.integral, self.change, self.rng, self.budget, self.report = integral, change, rng, budget, report
-        self.proposal = self._fitted = self._start = start
-        self._samples: list[Sample] = []
-        self._proposals: list[StudentMixture] = []
+        self._fitted, self._start = start, start.widened()
+        self._proposal = self._start
+        self._history: list[tuple[Floats, Floats]] = []  # scores and log weights
+        self._learnt = 0  # how many draws of the history have been looked at
         self.spent = 0
 
-    def _log_weights(self, sample: Sample) -> Floats:
-        return sample.log_weights_under(self.change, self.integral.space)
-
-    def draw(self, n: int) -> Sample:
-        sample = Sample.draw(self.integral, self.proposal, n, self.rng)
-        self._samples.append(replace(sample, effects=sample.effects[:, :0]))
-        self._proposals.append(self.proposal)
+    def _draw(self, n: int) -> tuple[Sample, Floats]:
+        sample = Sample.draw(self.integral, self._proposal, n, self.rng)
+        log_weights = sample.log_weights_under(self.change, self.integral.space)
+        self._history.append((sample.scores, log_weights))
         self.spent += n
-        return sample
+        return sample, log_weights
 
     def pooled(self) -> tuple[Floats, Floats]:
-        """All the scores so far, and their log weights as draws from all the proposals together."""
-        sample = Sample.join(self._samples)
-        sizes: dict[StudentMixture, int] = {}
-        for proposal, part in zip(self._proposals, self._samples, strict=True):
-            sizes[proposal] = sizes.get(proposal, 0) + len(part)
-        terms = [np.log(n / len(sample)) + proposal.logpdf(sample.scores) for proposal, n in sizes.items()]
-        return sample.scores, self._log_weights(replace(sample, log_proposal=np.logaddexp.reduce(terms)))
+        """All the scores so far, and their log weights cut off at the square root of their number.
 
-    def learn(self, scores: Floats, log_weights: Floats) -> None:
+        Each keeps the weight that its own proposal gave it. Weighing it against the proposals that were
+        since fitted to it would suppress exactly the draws that show where they are too thin.
+        """
+        scores, log_weights = map(np.concatenate, zip(*self._history, strict=True))
+        return scores, np.minimum(log_weights, log_mean(log_weights) + 0.5 * np.log(len(scores)))
+
+    def _learn(self) -> None:
         """Refit. Weights too uneven to fit to are tempered, so a poor proposal gets there in steps."""
+        scores, log_weights = self.pooled()
         size = scores.shape[1]
         weights = temper(log_weights, 60 + 8 * size)
         components = int(np.clip(1 / np.sum(weights**2) / (12 * size), 1, 8))
-        self._fitted = self._fitted.split_to(components, self.rng).refit(scores, weights).with_floor(0.02)
-        self.proposal = StudentMixture.blend([self._fitted, self._start], [1 - _DEFENCE, _DEFENCE])
+        # An outsized weight may be the edge of a mode that the search missed.
+        heaviest = self._learnt + np.argsort(-log_weights[self._learnt :])[:4]
+        outsized = scores[heaviest[log_weights[heaviest] > log_mean(log_weights) + np.log(25)]]
+        grown = self._fitted.split_to(components, self.rng).with_components_at(outsized, _MOST_COMPONENTS)
+        self._fitted, self._learnt = grown.refit(scores, weights, steps=3).with_floor(), len(scores)
+        self._proposal = StudentMixture.blend([self._fitted.widened(), self._start], [1 - _DEFENCE, _DEFENCE])
 
     def explore(self, ess: float) -> None:
         """Draw and refit until the draws so far have this effective size."""
         n = 300 + 40 * self.integral.space.size
         while self.spent < self.budget / 2:
-            self.draw(n)
-            scores, log_weights = self.pooled()
-            self.learn(scores, log_weights)
-            reached = effective_size(log_weights)
+            self._draw(n)
+            self._learn()
+            reached = effective_size(self.pooled()[1])
             self.report(0.3 * min(reached / ess, 1))
             if reached >= ess:
                 return
@@ -105,12 +108,12 @@ class Adaptation:
 
         A proposal that is not getting there is refitted, and its draws then count for nothing more.
         """
-        fresh: list[Sample] = []
+        fresh: list[tuple[Sample, Floats]] = []
         n, refitted = int(2 * ess), False
         while True:
-            fresh.append(self.draw(n))
-            sample = Sample.join(fresh)
-            log_weights = self._log_weights(sample)
+            fresh.append(self._draw(n))
+            sample = Sample.join([part for part, _ in fresh])
+            log_weights = np.concatenate([part for _, part in fresh])
             estimate = Estimate(sample, log_weights, weight_tail(log_weights))
             self.report(0.3 + 0.7 * min(estimate.ess / ess, 1))
             if estimate.is_settled(ess) or self.spent >= self.budget:
@@ -119,7 +122,7 @@ class Adaptation:
             n = int(np.clip(1.1 * still_needed, len(sample) / 4, len(sample)))
             stalled = still_needed > self.spent or (estimate.ess >= 1.5 * ess and not refitted)
             if stalled and self.spent < self.budget / 2:
-                self.learn(*self.pooled())
+                self._learn()
                 refitted = True
                 fresh, n = [], max(int(2 * ess), len(sample) // 2)
 

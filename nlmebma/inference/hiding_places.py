@@ -56,6 +56,20 @@ def flip_flops(model: Model, values: Floats) -> list[Floats]:
     return flipped
 
 
+def handed_over(space: Space, scores: Floats) -> list[Floats]:
+    """Scores with the variability of CL given to a flow, or that of V to a peripheral volume.
+
+    Where the data see only the sum of two parameters, either can carry its variability.
+    """
+    starts = []
+    for central, peripheral in zip(("CL", "V") * 2, PERIPHERAL, strict=True):
+        if {f"omega_{central}", f"omega_{peripheral}"} <= set(space.names):
+            giver, taker = (space.names.index(f"omega_{name}") for name in (central, peripheral))
+            starts.append(scores.copy())
+            starts[-1][[giver, taker]] = min(scores[giver], 0) - 1.2, max(scores[giver], scores[taker], 0)
+    return starts
+
+
 def has_two_peripherals(model: Model) -> bool:
     return model.candidate.structure.kind == "linear" and model.candidate.structure.compartments == 3
 

@@ -29,7 +29,7 @@ def importance_route(
     adaptation = Adaptation(
         tune(integral, start.draw(TUNING_DRAWS, rng), rng), Change(), start, BUDGET, rng, report
     )
-    adaptation.explore(30 * space.size + 100)
+    adaptation.explore(40 * space.size + 100)
     scores, log_weights = adaptation.pooled()
     typical = scores[resample(temper(log_weights, 100), TUNING_DRAWS, rng)]
     adaptation.integral = tune(adaptation.integral, typical, rng)

@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nlmebma.arrays import Floats
-from nlmebma.inference.hiding_places import Ridge, flip_flops, has_two_peripherals, ridges, swap_peripherals
+from nlmebma.inference.hiding_places import (
+    Ridge,
+    flip_flops,
+    handed_over,
+    has_two_peripherals,
+    ridges,
+    swap_peripherals,
+)
 from nlmebma.inference.pilot import Pilot, Surface, Tether
 from nlmebma.inference.space import Space
 from nlmebma.model.model import Model
@@ -70,7 +77,7 @@ class Regions:
             normalise(0.5 * masses[kept]),
             np.array([self.pilots[k].scores for k in kept]),
             np.array([self.pilots[k].covariance for k in kept]),
-        ).with_floor(0.03)
+        ).with_floor()
 
 
 def search(model: Model, space: Space, cores: int = 1) -> Regions:
@@ -81,8 +88,11 @@ def search(model: Model, space: Space, cores: int = 1) -> Regions:
     for peak in _distinct(climbs.within(12)):
         for ridge in ridges(model, space):
             climbs.follow(ridge, peak)
+    for pilot in _distinct(climbs.within(5)):
+        for start in handed_over(space, pilot.scores):
+            climbs.explore(start, tether=pilot.tether)
     if has_two_peripherals(model):
-        for pilot in climbs.within(4):
+        for pilot in _distinct(climbs.within(5)):
             start, tether = swap_peripherals(model, space, pilot)
             climbs.explore(start, tether=tether)
 

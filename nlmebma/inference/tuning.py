@@ -71,7 +71,7 @@ def allocate(variance: Floats, adapted: list[int], n_effects: int) -> Ints:
     """Points in proportion to each subject's SD, which costs least for a given total variance.
 
     Noise adds up over subjects, and a variance v in the study's log likelihood divides the effective
-    number of population draws by exp(v). Measured variances miss rare large errors, so they count double.
+    number of population draws by exp(v). Measured variances miss rare large errors, so they count thrice.
     """
     spread = np.sqrt(variance)
     least = np.where(np.isin(np.arange(len(spread)), adapted), 2 * BLOCK, BLOCK)
@@ -81,7 +81,7 @@ def allocate(variance: Floats, adapted: list[int], n_effects: int) -> Ints:
         for level in np.geomspace(4, 4000, 40)
     ]
     return min(
-        options, key=lambda points: np.log(overhead + points.sum()) + 2 * np.sum(variance / points)
+        options, key=lambda points: np.log(overhead + points.sum()) + 3 * np.sum(variance / points)
     ).astype(int)
 
 

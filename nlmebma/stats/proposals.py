@@ -60,10 +60,24 @@ class StudentMixture:
         peak += np.log(self.shares) - np.log(np.diagonal(self.roots, axis1=1, axis2=2)).sum(axis=1)
         return peak[:, None] - (nu + size) / 2 * np.log1p(distances / nu)
 
-    def with_floor(self, floor: float) -> "StudentMixture":
-        """The same components, with small shares raised to about `floor`."""
-        shares = np.maximum(self.shares, floor)
+    def with_floor(self, floor: float = 0.03) -> "StudentMixture":
+        """The same components, with small shares raised so that none goes unvisited."""
+        shares = np.maximum(self.shares, min(floor, 0.3 / len(self.shares)))
         return replace(self, shares=shares / shares.sum())
+
+    def widened(self) -> "StudentMixture":
+        """Each component as two wider ones: a proposal too narrow costs far more than one too wide."""
+        factors = 1 + np.array([0.7, 3.5]) / np.sqrt(self.means.shape[1])
+        return self.blend([replace(self, shapes=factor * self.shapes) for factor in factors], [1, 1])
+
+    def with_components_at(self, points: Floats, most: int) -> "StudentMixture":
+        """Add a small component at each point, shaped like its nearest. The smallest make room if need be."""
+        nearest = self._log_joint(self._distances(points)).argmax(axis=0)
+        kept = np.argsort(-self.shares)[: most - len(points)]
+        old = StudentMixture(self.shares[kept], self.means[kept], self.shapes[kept])
+        return self.blend(
+            [old, StudentMixture(np.ones(len(points)), points, self.shapes[nearest])], [1, 0.02]
+        )
 
     def split_to(self, count: int, rng: np.random.Generator) -> "StudentMixture":
         """Halve the largest component in a random direction until there are `count`."""
