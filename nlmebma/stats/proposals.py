@@ -71,7 +71,7 @@ class StudentMixture:
         return self.blend([replace(self, shapes=factor * self.shapes) for factor in factors], [1, 1])
 
     def with_components_at(self, points: Floats, most: int) -> "StudentMixture":
-        """Add a small component at each point, shaped like its nearest. The smallest make room if need be."""
+        """Add a small component at each point, shaped like its nearest. The smallest make room."""
         nearest = self._log_joint(self._distances(points)).argmax(axis=0)
         kept = np.argsort(-self.shares)[: most - len(points)]
         old = StudentMixture(self.shares[kept], self.means[kept], self.shapes[kept])
