@@ -36,7 +36,9 @@ class Estimate:
 
     @property
     def se(self) -> float:
-        return float(np.sqrt(max(1 / self.ess - 1 / len(self.sample), 0)))
+        """Enlarged for a heavy tail, whose rare large weights a sample's own variance usually misses."""
+        allowance = 1 + (np.clip(self.tail.pareto_k - 0.3, 0, 0.5) if self.tail.is_heavy else 0)
+        return float(allowance * np.sqrt(max(1 / self.ess - 1 / len(self.sample), 0)))
 
     def is_settled(self, ess: float) -> bool:
         """Whether the weights have this effective size and a safe tail, or else five times the size."""
@@ -103,8 +105,8 @@ class Adaptation:
                 return
             n = max(n, self.spent // 4)
 
-    def estimate(self, ess: float) -> Estimate:
-        """Draw afresh until the weights are settled at this effective size, or the budget is spent.
+    def estimate(self, ess: float, se: float = np.inf) -> Estimate:
+        """Draw afresh until the weights are settled at this size and error, or the budget is spent.
 
         A proposal that is not getting there is refitted, and its draws then count for nothing more.
         """
@@ -116,11 +118,11 @@ class Adaptation:
             log_weights = np.concatenate([part for _, part in fresh])
             estimate = Estimate(sample, log_weights, weight_tail(log_weights))
             self.report(0.3 + 0.7 * min(estimate.ess / ess, 1))
-            if estimate.is_settled(ess) or self.spent >= self.budget:
+            if (estimate.is_settled(ess) and estimate.se <= se) or self.spent >= self.budget:
                 return estimate
             still_needed = len(sample) * (ess / estimate.ess - 1)
             n = int(np.clip(1.1 * still_needed, len(sample) / 4, len(sample)))
-            stalled = still_needed > self.spent or (estimate.ess >= 1.5 * ess and not refitted)
+            stalled = still_needed > self.spent or (estimate.ess >= 2 * ess and not refitted)
             if stalled and self.spent < self.budget / 2:
                 self._learn()
                 refitted = True

@@ -33,7 +33,7 @@ def importance_route(
     scores, log_weights = adaptation.pooled()
     typical = scores[resample(temper(log_weights, 100), TUNING_DRAWS, rng)]
     adaptation.integral = tune(adaptation.integral, typical, rng)
-    estimate = adaptation.estimate(_NEEDED_ESS)
+    estimate = adaptation.estimate(_NEEDED_ESS, LARGEST_SE)
 
     kept = resample(normalise(estimate.log_weights), _KEPT_DRAWS, rng)
     sample = estimate.sample

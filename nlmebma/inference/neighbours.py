@@ -19,6 +19,8 @@ from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import normalise, temper, weight_tail
 
 _LARGEST_SE = 0.07
+#: For one subject's score under a hard posterior, whose refits cost ten times as much.
+_LARGEST_SE_IF_HARD = 0.12
 _BUDGET = 30_000  # population draws for one refit
 
 
@@ -43,9 +45,10 @@ class Neighbours:
     def leave_one_out(self, rng: np.random.Generator) -> pd.DataFrame:
         """Each subject's log density given all the others."""
         model = self.integral.model
+        wanted = _LARGEST_SE_IF_HARD if len(self.regions.beyond_main()) > 1 else _LARGEST_SE
         rows = []
         for i, (name, stream) in enumerate(zip(model.records.ids, rng.spawn(model.n_subjects), strict=True)):
-            shift = self._shift(Change(without=i), stream)
+            shift = self._shift(Change(without=i), wanted, stream)
             if np.isnan(shift.amount):
                 raise UntrustworthyError(
                     f"{model.candidate.name}: the fit without subject {name} did not settle, so that subject "
@@ -64,19 +67,19 @@ class Neighbours:
                 asked = [(k, p.with_spread(spread)) for k, p in enumerate(self.integral.space.priors)]
                 changed = {k: prior for k, prior in asked if entries[k] == entry and prior is not None}
                 if len(changed) == entries.count(entry):
-                    shift = self._shift(Change(priors=changed), rng.spawn(1)[0])
+                    shift = self._shift(Change(priors=changed), _LARGEST_SE, rng.spawn(1)[0])
                     se = np.hypot(shift.se, self.evidence.se if shift.method == "reweighted" else 0)
                     rows.append((entry, spread, self.evidence.log_evidence + shift.amount, se, shift.method))
         return pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
-    def _shift(self, change: Change, rng: np.random.Generator) -> Shift:
+    def _shift(self, change: Change, wanted: float, rng: np.random.Generator) -> Shift:
         space, sample = self.integral.space, self.sample
         log_weights = sample.log_weights
         changed = sample.log_weights_under(change, space)
         tail = weight_tail(changed)
         se = float(np.linalg.norm(normalise(changed) - normalise(log_weights)))
         tilt = change.log_prior_ratio(space, np.array([pilot.scores for pilot in self.regions.pilots]))
-        if se <= _LARGEST_SE and tail.is_safe and not self.regions.raises_a_region(tilt):
+        if se <= wanted and tail.is_safe and not self.regions.raises_a_region(tilt):
             return Shift(float(log_mean(changed) - log_mean(log_weights)), se, tail.pareto_k, "reweighted")
 
         # Every region moves with the change, and the draws alone would show that only for the largest.
@@ -86,8 +89,8 @@ class Neighbours:
         start = StudentMixture.blend([regions.proposal(), around], [2, 1])
         adaptation = Adaptation(integral, change, start, _BUDGET, rng)
         adaptation.explore(10 * space.size)
-        estimate = adaptation.estimate(_LARGEST_SE**-2)
-        settled = estimate.is_settled((2 * _LARGEST_SE) ** -2)
+        estimate = adaptation.estimate(wanted**-2)
+        settled = estimate.is_settled((2 * wanted) ** -2)
         return Shift(
             estimate.log_evidence - self.evidence.log_evidence if settled else np.nan,
             float(np.hypot(estimate.se, self.evidence.se)),

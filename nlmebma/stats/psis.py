@@ -19,9 +19,13 @@ class Tail:
     largest: float  # the largest weight over the mean weight
 
     @property
+    def is_heavy(self) -> bool:
+        """False if the weights are so even that the shape of their tail is moot."""
+        return self.largest >= 20
+
+    @property
     def is_safe(self) -> bool:
-        """Whether k is low, or the weights are so even that the shape of their tail is moot."""
-        return self.pareto_k <= LARGEST_PARETO_K or self.largest < 20
+        return self.pareto_k <= LARGEST_PARETO_K or not self.is_heavy
 
 
 def normalise(log_weights: Floats) -> Floats:

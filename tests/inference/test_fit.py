@@ -116,7 +116,7 @@ def test_cores_change_nothing_and_the_seed_does():
 @pytest.mark.slow
 def test_a_fit_that_cannot_be_trusted_is_refused_with_a_remedy(monkeypatch):
     monkeypatch.setattr(chains, "shortfall", lambda _: "R-hat of V is 1.5")
-    monkeypatch.setattr(importance, "BUDGET", 100)
+    monkeypatch.setattr(importance, "BUDGET", 40)
     monkeypatch.setattr(importance, "_NEEDED_ESS", 20)
     with pytest.raises(UntrustworthyError, match=r"^m: .*Give V a narrower prior"):
         fit(normal_study(6, log_sd=0.5)[0])

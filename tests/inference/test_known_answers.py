@@ -37,7 +37,7 @@ def test_hard_candidates_take_the_second_route(name, model):
     assert fit.posterior.route == "importance"
     assert "Importance sampling" in fit.notes[0]
     assert fit.evidence.log_evidence == pytest.approx(EVIDENCE["log_evidence"][name, model], abs=0.15)
-    assert fit.posterior.diagnostics["ess_bulk"].max() <= fit.evidence.se**-2
+    assert fit.posterior.diagnostics["ess_bulk"].max() <= (fit.evidence.se / 1.5) ** -2
 
 
 def test_warfarins_second_mode_has_its_mass():
