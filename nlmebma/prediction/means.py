@@ -17,7 +17,7 @@ Quantity = Callable[[Floats, Floats], Floats]
 _SCRAMBLES = 8
 _POINTS_AT_ONCE = 32
 _TOLERANCE = 1e-3  # of the mean, relative
-_MOST_POINTS = 2**15  # per scramble
+_MOST_POINTS = 2**14  # per scramble
 _MOST_COARSE_POINTS = 512
 _FEWEST_DRAWS = 500
 
@@ -61,7 +61,7 @@ def _integrate(
         first, second = (integrate(few, np.stack([sobol(size) for _ in few])) for _ in range(2))
         fine = (first + second) / 2
         error = np.sqrt(np.mean((first - second) ** 2, axis=0) / (4 * _SCRAMBLES))
-        allowed = np.maximum(_TOLERANCE * np.abs(fine).mean(axis=0), 0.02 * fine.std(axis=0))
+        allowed = np.maximum(_TOLERANCE * np.abs(fine).mean(axis=0), 0.05 * fine.std(axis=0))
         if not (error > allowed).any() or size >= _MOST_POINTS:
             break
         size *= 4
