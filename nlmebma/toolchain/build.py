@@ -3,14 +3,14 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
-from nlmebma.errors import InputError, NlmebmaError
+from nlmebma.errors import InputError
 from nlmebma.files import digest, new_folder, remove, write_files
 from nlmebma.spec.candidate import Structure
 from nlmebma.toolchain.cache import cache_folder, new_entry
@@ -25,6 +25,7 @@ STANC_FLAGS: tuple[str, ...] = ()
 _ADAPTER = Path(__file__).with_name("bridgestan_adapter.cpp")
 _MOST_AT_ONCE = 3  # each compiler takes about 3 GB
 _EXE = ".exe" if os.name == "nt" else ""
+_USES_SUNDIALS = re.compile(r"bdf|adams|adjoint|dae|newton")
 #: Stan functions that use the one autodiff tape even when no gradient is asked for.
 _USES_TAPE = re.compile(
     r"bdf|adams|adjoint|dae|solve_|_solver|integrate_|laplace_|map_rect|reduce_sum|profile"
@@ -111,7 +112,7 @@ def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
         code = _translate(structure, compiler, folder / "work")
         # A user's own code keeps its index checks; ours is tested.
         unchecked = ["-DSTAN_NO_RANGE_CHECKS"] if structure.kind == "linear" else []
-        commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), *unchecked)
+        commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), unchecked)
     for structure in folders:
         log.info(
             "Compiling the Stan program for %s. This happens once, and takes a minute or two.",
@@ -120,41 +121,34 @@ def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
 
     with ExitStack() as entries:
 
-        def shared_object(name: str, source: Path, *flags: str) -> Path:
+        def shared_object(name: str, command: Callable[[Path], Command]) -> Path:
             target = cache_folder() / "objects" / name / "object.o"
             if not target.is_file() and target not in commands:
-                partial = entries.enter_context(new_folder(target.parent))
-                commands[target] = compiler.compile(source, partial / target.name, *flags)
+                commands[target] = command(entries.enter_context(new_folder(target.parent)) / target.name)
             return target
 
-        adapters = {
-            each: shared_object(f"adapter-{_adapter_key(each)}", _ADAPTER, *_adapter_flags(each))
-            for each in folders
-        }
+        for_library = {}
+        for each in folders:
+            adapter = partial(compiler.compile, _ADAPTER, flags=_adapter_flags(each))
+            for_library[each] = [shared_object(f"adapter-{_adapter_key(each)}", adapter)]
+            if _USES_SUNDIALS.search(each.source):
+                for_library[each].append(
+                    shared_object(f"solvers-{_toolchain_key()}", compiler.compile_solvers)
+                )
         main = compiler.cmdstan.folder / "src" / "cmdstan" / "main.o"
         if not main.is_file():  # a site that builds with threads has only main_threads.o
-            main = shared_object(f"main-{_toolchain_key()}", main.with_suffix(".cpp"))
+            main = shared_object(
+                f"main-{_toolchain_key()}", partial(compiler.compile, main.with_suffix(".cpp"))
+            )
         compiler.run(*commands.values())
 
     for structure, folder in folders.items():
-        _link(structure, compiler, folder, main, adapters[structure])
-        remove(folder / "work")
-
-
-def _link(structure: Structure, compiler: Compiler, folder: Path, main: Path, adapter: Path) -> None:
-    program, model = locate(structure), folder / "work" / "model.o"
-    try:
+        program, model = locate(structure), folder / "work" / "model.o"
         compiler.run(
             compiler.link_executable([model, main], folder / program.executable.name),
-            compiler.link_library([model, adapter], folder / program.library.name),
+            compiler.link_library([model, *for_library[structure]], folder / program.library.name),
         )
-    except CommandError as error:
-        if "-fPIC" not in error.output:
-            raise
-        raise NlmebmaError(
-            f"{structure.file} uses a solver that the CmdStan in {compiler.cmdstan.folder} cannot put in a "
-            "library. Rebuild that CmdStan with `CXXFLAGS += -fPIC` in make/local, or unset CMDSTAN."
-        ) from error
+        remove(folder / "work")
 
 
 def _translate(structure: Structure, compiler: Compiler, work: Path) -> Path:

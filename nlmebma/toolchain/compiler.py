@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,8 @@ Command = list[str | Path]
 FLAGS = ("-O3", "-fPIC", "-fvisibility=hidden", "-fvisibility-inlines-hidden", "-w")
 
 _VARIABLES = ("CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "SUNDIALS_TARGETS", "TBB_TARGETS")
+_SOLVERS = ("SUNDIALS_CVODES", "SUNDIALS_IDAS", "SUNDIALS_KINSOL", "SUNDIALS_NVECSERIAL")  # object files
+_ASKED = (*_VARIABLES, *_SOLVERS, "SUNDIALS", "INC_SUNDIALS", "CPPFLAGS_SUNDIALS")
 _LINUX = sys.platform == "linux"
 
 
@@ -52,19 +55,27 @@ class Compiler:
             compilers = [*tools.glob("*-conda-*-g++"), *tools.glob("*-apple-*-clang++")]
             overrides += [f"CXX={compiler.name}" for compiler in compilers[:1]]
             overrides += ["TBB_INC=../../include", "TBB_LIB=../../lib", "LDFLAGS_TBB_RPATH="]
-        goals = [f"print-{name}" for name in _VARIABLES]
+        goals = [f"print-{name}" for name in _ASKED]
         (printed,) = self.run(["make", "-s", "-o", "src/cmdstan/main.d", *overrides, *goals])
         lines = (line.partition(" =") for line in printed.splitlines())
-        self._make = {name: shlex.split(value) for name, _, value in lines if name in _VARIABLES}
+        self._make = {name: shlex.split(value) for name, _, value in lines if name in _ASKED}
 
     def check(self) -> None:
         """Raise unless stanc and the C++ compiler both start."""
         self.run([self.stanc, "--version"], [*self._make["CXX"], "--version"])
 
-    def compile(self, source: Path, target: Path, *flags: str) -> Command:
+    def compile(self, source: Path, target: Path, flags: Sequence[str] = ()) -> Command:
         """Return the command that compiles one C++ file."""
         inherited = [*self._make["CXX"], *self._make["CXXFLAGS"], *self._make["CPPFLAGS"]]
         return [*inherited, *FLAGS, *flags, "-c", "-x", "c++", source, "-o", target]
+
+    def compile_solvers(self, target: Path) -> Command:
+        """Return the command that compiles SUNDIALS into one object. CmdStan's own cannot go in a library."""
+        make = self._make
+        sources = sorted({Path(each).with_suffix(".c") for solver in _SOLVERS for each in make[solver]})
+        quiet = ["-include", f"{make['SUNDIALS'][0]}/include/stan_sundials_printf_override.hpp"]
+        flags = [*make["INC_SUNDIALS"], *make["CPPFLAGS_SUNDIALS"], *quiet, "-O2", "-fPIC", "-w"]
+        return [*make["CXX"], *flags, "-r", "-nostdlib", "-x", "c", *sources, "-o", target]
 
     def link_executable(self, objects: list[Path], target: Path) -> Command:
         """Return the command that links a sampler."""

@@ -25,9 +25,13 @@ functions {
 data { int n; }
 parameters { vector[n] x; real<lower=0> s; }
 model { x ~ normal(0, s); }
-generated quantities { vector[n] y = checked(x) * s; }
+generated quantities { vector[n] y = checked(x) * s; real left = remaining(s); }
 """
 SOURCE = 'vector checked(vector x) {\n  if (x[1] < 0) reject("negative");\n  return x;\n}'
+SOURCE += """
+vector decay(real t, vector amount, real rate) { return -rate * amount; }
+real remaining(real rate) { return ode_bdf(decay, [1]', 0, {1.0}, rate)[1, 1]; }
+"""
 STRUCTURE = Structure("direct", (), (), source=SOURCE, file="my model.stan")
 
 
@@ -87,7 +91,7 @@ def test_density_and_gradient_match_algebra(model, propto, jacobian):
     assert gradient == pytest.approx(np.append(-x / s**2, x @ x / s**2 - 3 + jacobian))
 
 
-def test_threads_do_not_disturb_each_other(program):
+def test_threads_do_not_disturb_each_other_even_in_a_stiff_solver(program):
     n = 2000
     model = bridgestan.StanModel(program.library, {"n": n}, warn=False)
     rng = model.new_rng(1)
@@ -96,7 +100,7 @@ def test_threads_do_not_disturb_each_other(program):
         x = np.random.default_rng(seed).random(n)
         values = model.param_constrain(np.append(x, np.log(2)), include_gq=True, rng=rng)
         gradient = model.log_density_gradient(np.append(x, np.log(2)))[1]
-        return np.allclose(values, [*x, 2, *(2 * x)]) and np.allclose(gradient[:n], -x / 4)
+        return np.allclose(values, [*x, 2, *(2 * x), np.exp(-2)]) and np.allclose(gradient[:n], -x / 4)
 
     with ThreadPoolExecutor(4) as threads:
         assert all(threads.map(is_right, range(200)))
