@@ -94,8 +94,9 @@ def side_by_side(folder, path, model, seeds):
     mean = table.mean(numeric_only=True)
     mean["ratio"] = mean.rate / mean.base_rate
     print(
-        f"| {path.stem} {model} | {'/'.join(table.route.unique())} | {mean.base_rate:.3g} | {mean.rate:.0f} |",
-        f"{mean.ratio:.0f}× | {mean.base_seconds:.0f} | {mean.seconds:.1f} | {table.se.max():.3f} |",
+        f"| {path.stem} {model} | {'/'.join(table.route.unique())} | {mean.base_rate:.3g} |",
+        f"{mean.rate:.0f} | {mean.ratio:.0f}× |",
+        f"{mean.base_seconds:.0f} | {mean.seconds:.1f} | {table.se.max():.3f} |",
         flush=True,
     )
     return mean

@@ -15,7 +15,9 @@ def central_amounts(change, size, doses, amount, duration, times):
     state, reached = np.zeros(size), {}
     for start, end in pairwise(sorted({*doses, *(dose + duration for dose in doses), *times})):
         rate = np.eye(size)[0] * amount / duration * any(dose <= start < dose + duration for dose in doses)
-        solution = solve_ivp(lambda _, a, rate=rate: change(a) + rate, (start, end), state, rtol=1e-9, atol=1e-9)
+        solution = solve_ivp(
+            lambda _, a, rate=rate: change(a) + rate, (start, end), state, rtol=1e-9, atol=1e-9
+        )
         state = solution.y[:, -1]
         reached[end] = state[0]
     return np.array([reached[time] for time in times])
@@ -36,7 +38,9 @@ def michaelis_menten(rng):
     doses, times, subjects = [0, 12, 24], [1, 4, 11.5, 25, 30, 36, 48], []
     for number, amount in enumerate([100, 300, 600] * 4, start=1):
         vmax, volume = np.array([20, 40]) * np.exp(rng.normal(0, 0.2, 2))
-        amounts = central_amounts(lambda a, m=vmax, v=volume: -m * a / (5 * v + a), 1, doses, amount, 1, times)
+        amounts = central_amounts(
+            lambda a, m=vmax, v=volume: -m * a / (5 * v + a), 1, doses, amount, 1, times
+        )
         samples = rng.normal(amounts / volume, np.hypot(0.05, 0.1 * amounts / volume))
         subjects.append(subject_rows(doses, amount, 1, times, samples, ID=number))
     write(pd.concat(subjects), HERE / "michaelis_menten" / "study.csv")
@@ -53,7 +57,9 @@ def vancomycin(rng):
     samples = rng.normal(true, np.hypot(1.6, 0.15 * true)).round(1)
     samples[-1] = np.nan  # the next trough, which is to be forecast
     covariates = {"AGE": age, "WT": weight, "SEX": "male", "SCR": creatinine, "DIAL": 0, "CANCER": 0}
-    write(subject_rows(doses, 1000, 2, times, samples, ID=1, **covariates), HERE / "vancomycin" / "patient.csv")
+    write(
+        subject_rows(doses, 1000, 2, times, samples, ID=1, **covariates), HERE / "vancomycin" / "patient.csv"
+    )
 
 
 if __name__ == "__main__":

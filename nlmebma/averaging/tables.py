@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.averaging import sensitivity
-from nlmebma.averaging.ensemble import Ensemble
+from nlmebma.averaging.ensemble import Ensemble, held_out
 from nlmebma.averaging.inclusion import inclusion_probabilities
 from nlmebma.spec.candidate import Candidate
+from nlmebma.stats.weights import stacking_range
 
 _PARAMETER_COLUMNS = [
     *("model", "parameter", "mean", "sd", "q2.5", "q50", "q97.5"),
@@ -21,6 +22,7 @@ def result_tables(ensemble: Ensemble) -> dict[str, pd.DataFrame]:
         "weights": ensemble.weights.reset_index(),
         "parameters": parameter_table(ensemble),
         "loso": loso_table(ensemble),
+        "stacking": stacking_table(ensemble),
         "inclusion": inclusion_probabilities(ensemble),
         "sensitivity_priors": sensitivity.to_parameter_priors(ensemble),
         "sensitivity_model_priors": sensitivity.to_model_priors(ensemble),
@@ -65,3 +67,12 @@ def loso_table(ensemble: Ensemble) -> pd.DataFrame:
     """Each subject's log density given all the others, under each candidate."""
     scored = [fit.loso.assign(model=name) for name, fit in ensemble.fits.items() if not fit.loso.empty]
     return (pd.concat(scored, ignore_index=True) if scored else pd.DataFrame()).reindex(columns=_LOSO_COLUMNS)
+
+
+def stacking_table(ensemble: Ensemble) -> pd.DataFrame:
+    """The stacking weights, with the range that Monte Carlo error in the left-out scores allows."""
+    weights = low = high = ensemble.weights["stacking_weight"]
+    if ensemble.train is not None:
+        low, high = stacking_range(held_out(ensemble.fits), held_out(ensemble.fits, "se"))
+    table = weights.to_frame().assign(low=np.minimum(low, weights), high=np.maximum(high, weights))
+    return table.reset_index()

@@ -10,8 +10,9 @@ from nlmebma.inference.change import Change
 from nlmebma.inference.inner import log_mean
 from nlmebma.inference.integral import Integral
 from nlmebma.inference.sample import Sample
+from nlmebma.inference.tuning import TUNING_DRAWS, tune
 from nlmebma.stats.proposals import StudentMixture
-from nlmebma.stats.psis import Tail, effective_size, normalise, temper, weight_tail
+from nlmebma.stats.psis import Tail, effective_size, normalise, resample, temper, weight_tail
 
 #: The share of every proposal that stays with the starting one, so that no region is forgotten.
 _DEFENCE = 0.1
@@ -71,7 +72,7 @@ class Adaptation:
         self.spent += n
         return sample, log_weights
 
-    def pooled(self) -> tuple[Floats, Floats]:
+    def _pooled(self) -> tuple[Floats, Floats]:
         """All the scores so far, and their log weights cut off at the square root of their number.
 
         Each keeps the weight that its own proposal gave it. Weighing it against the proposals that were
@@ -82,7 +83,7 @@ class Adaptation:
 
     def _learn(self) -> None:
         """Refit. Weights too uneven to fit to are tempered, so a poor proposal gets there in steps."""
-        scores, log_weights = self.pooled()
+        scores, log_weights = self._pooled()
         size = scores.shape[1]
         weights = temper(log_weights, 60 + 8 * size)
         components = int(np.clip(1 / np.sum(weights**2) / (12 * size), 1, 8))
@@ -93,13 +94,20 @@ class Adaptation:
         self._fitted, self._learnt = grown.refit(scores, weights, steps=3).with_floor(), len(scores)
         self._proposal = StudentMixture.blend([self._fitted.widened(), self._start], [1 - _DEFENCE, _DEFENCE])
 
+    def retune(self) -> None:
+        """Tune the subject integral at typical draws and at the heaviest, whose weight may be its noise."""
+        scores, log_weights = map(np.concatenate, zip(*self._history, strict=True))
+        typical = resample(temper(log_weights, 100), TUNING_DRAWS * 3 // 4, self.rng)
+        heaviest = np.argsort(-log_weights)[: TUNING_DRAWS // 4]
+        self.integral = tune(self.integral, scores[np.concatenate([typical, heaviest])], self.rng)
+
     def explore(self, ess: float) -> None:
         """Draw and refit until the draws so far have this effective size."""
         n = 300 + 40 * self.integral.space.size
         while self.spent < self.budget / 2:
             self._draw(n)
             self._learn()
-            reached = effective_size(self.pooled()[1])
+            reached = effective_size(self._pooled()[1])
             self.report(0.3 * min(reached / ess, 1))
             if reached >= ess:
                 return
@@ -113,7 +121,7 @@ class Adaptation:
         fresh: list[tuple[Sample, Floats]] = []
         n, refitted = int(2 * ess), False
         while True:
-            fresh.append(self._draw(n))
+            fresh.append(self._draw(min(n, max(self.budget - self.spent, 100))))
             sample = Sample.join([part for part, _ in fresh])
             log_weights = np.concatenate([part for _, part in fresh])
             estimate = Estimate(sample, log_weights, weight_tail(log_weights))
@@ -125,6 +133,7 @@ class Adaptation:
             stalled = still_needed > self.spent or (estimate.ess >= 2 * ess and not refitted)
             if stalled and self.spent < self.budget / 2:
                 self._learn()
+                self.retune()
                 refitted = True
                 fresh, n = [], max(int(2 * ess), len(sample) // 2)
 

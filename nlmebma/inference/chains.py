@@ -22,7 +22,7 @@ _FIRST = Settings(warmup=75, draws=1000, acceptance=0.8, adapt_metric=False, max
 _SECOND = Settings(warmup=300, draws=1500, acceptance=0.9, adapt_metric=True, max_depth=7)
 #: A study with more observations than this halves its draws, which are then costly and still ample.
 _LARGE = 5000
-_MOST_PROPOSALS = 20_000
+_MOST_PROPOSALS = 12_000
 
 
 class RouteError(Exception):
@@ -78,10 +78,12 @@ def bridge(integral: Integral, posterior: Posterior, rng: np.random.Generator) -
         held, proposed = Sample.join(at_posterior), Sample.join(at_proposal)
         in_order = held.log_weights[np.argsort(np.concatenate(used, axis=None))].reshape(CHAINS, -1)
         estimate = bridge_estimate(in_order, proposed.log_weights)
-        if not estimate.converged or len(proposed) > _MOST_PROPOSALS:
-            raise RouteError(f"the bridge's standard error stayed at {estimate.se:.2f}")
-        if estimate.se < 0.85 * LARGEST_SE:
+        # Stopping a little below the limit keeps a lucky low estimate of the error from ending it.
+        last = len(proposed) >= _MOST_PROPOSALS
+        if estimate.converged and estimate.se < (1 if last else 0.85) * LARGEST_SE:
             break
+        if last or not estimate.converged:
+            raise RouteError(f"the bridge's standard error stayed at {estimate.se:.2f}")
     # Proposals that reach mass which the chains never visited raise their own estimate above the bridge.
     if log_mean(proposed.log_weights) > estimate.log_evidence + 0.3:
         raise RouteError("proposals found mass that the chains never visited")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from nlmebma.errors import UntrustworthyError
+from nlmebma.errors import InputError, UntrustworthyError
 from nlmebma.inference.chains import RouteError, bridge, run_chains
 from nlmebma.inference.diagnostics import as_posterior
 from nlmebma.inference.fixed import fixed_route
@@ -146,6 +146,10 @@ def _only_region(model: Model, space: Space) -> Regions:
 def _refuse_impossible(model: Model, space: Space, pilot: Pilot) -> None:
     modes = find_modes(model, space.values(pilot.scores[None]), pilot.z)
     if impossible := [str(model.records.ids[i]) for i in np.flatnonzero(modes.log_peak[0] < -1e6)]:
+        if model.complaint:
+            raise InputError(
+                f"{model.candidate.name}: its structure could not be evaluated.\n{model.complaint}"
+            )
         raise UntrustworthyError(
             f"{model.candidate.name}: no parameters were found that can explain the samples of subject "
             f"{', '.join(impossible[:10])}. Check the units and the priors. A lag beyond a sample's time "

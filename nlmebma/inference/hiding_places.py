@@ -26,7 +26,7 @@ def ridges(model: Model, space: Space) -> list[Ridge]:
     structure, at = model.candidate.structure, {name: k for k, name in enumerate(space.names)}
     if structure.kind != "linear":
         return [Ridge(at[name], (-2.0, 2.0)) for name in structure.parameters if name in at]
-    found = [Ridge(at[name], (-1.5, 0.0, 1.5)) for name in ("LAG", "DUR") if name in at]
+    found = [Ridge(at[name], (-1.5, 0.0, 1.5)) for name in ("LAG", "DUR", "LAG_IV", "DUR_IV") if name in at]
     for flow, volume in (PERIPHERAL[:2], PERIPHERAL[2:]):
         if volume in at:
             found.append(Ridge(at[volume], (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)))

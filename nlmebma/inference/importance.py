@@ -13,7 +13,7 @@ from nlmebma.inference.results import Evidence, Posterior
 from nlmebma.inference.sample import LARGEST_SE, Sample
 from nlmebma.inference.tuning import TUNING_DRAWS, tune
 from nlmebma.stats.proposals import StudentMixture
-from nlmebma.stats.psis import normalise, resample, temper
+from nlmebma.stats.psis import normalise, resample
 
 #: The most population draws that one candidate may spend before it is refused.
 BUDGET = 150_000
@@ -30,9 +30,7 @@ def importance_route(
         tune(integral, start.draw(TUNING_DRAWS, rng), rng), Change(), start, BUDGET, rng, report
     )
     adaptation.explore(40 * space.size + 100)
-    scores, log_weights = adaptation.pooled()
-    typical = scores[resample(temper(log_weights, 100), TUNING_DRAWS, rng)]
-    adaptation.integral = tune(adaptation.integral, typical, rng)
+    adaptation.retune()
     estimate = adaptation.estimate(_NEEDED_ESS, LARGEST_SE)
 
     kept = resample(normalise(estimate.log_weights), _KEPT_DRAWS, rng)

@@ -103,9 +103,9 @@ class Surface:
             if step @ gradient < 0.02 and fresh:
                 break
             step /= max(1, np.abs(step).max())
-            for _ in range(4):
+            for _ in range(12):
                 reached, modes = self._at(scores + step, z)
-                if reached > height:
+                if reached > height or step @ gradient < 0.005:
                     break
                 step *= 0.3
             gained = reached - height

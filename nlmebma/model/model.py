@@ -1,7 +1,7 @@
 """A candidate bound to records.
 
 Shapes: S parameter tables of P `values`; for each, K points of standardised effects z, for N subjects
-with d effects; R rows.
+with d effects (those in `random`, then each occasion's of those in `iov`); R rows.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from nlmebma.model.evaluator import Evaluator, json_members
 from nlmebma.records.records import Records
 from nlmebma.spec.candidate import Candidate
 from nlmebma.toolchain.build import Program, build
+from nlmebma.toolchain.sources import in_users_terms
 
 
 class Rows(NamedTuple):
@@ -50,9 +51,7 @@ class Model:
         self.n_subjects: int = records.n_subjects
         self.n_effects: int = effects["n_effects"]
         self.subject_effects: Ints = effects["n_own_effects"]  # how many of the d each subject uses
-        self.effect_names = candidate.random + tuple(
-            f"{name}[{occasion + 1}]" for occasion in range(occasions.max()) for name in candidate.iov
-        )
+        self.complaint = ""  # the first error that a user's Stan function raised
         self.rows: Ints = np.flatnonzero(np.isin(events["EVID"].to_numpy(), (0, 2)))
         self.row_subject: Ints = subject[self.rows]
         self.observed: Ints = self.rows[~np.isnan(events["DV"].to_numpy()[self.rows])]
@@ -89,7 +88,7 @@ class Model:
         chosen = np.asarray(subjects)
         records, window = self.records.select(chosen), None
         if self._window is not None:
-            shift = _first_events(records) - _first_events(self.records)[chosen]
+            shift = records.starts[:-1] - self.records.starts[chosen]
             window = (self._window[0][chosen] + shift, self._window[1][chosen] + shift)
         return Model(self.candidate, records, window)
 
@@ -124,14 +123,16 @@ class Model:
         """Return centre (S, N, d) and cholesky (S, d, d).
 
         A subject's effects are cholesky @ z. Added to centre, they give the parameters on their own
-        scales at the subject's first record. An occasion's centre is 0.
+        scales at the subject's first record. An occasion's centre is 0, as is that of an impossible table.
         """
         names, n, d = self.candidate.structure.parameters, self.n_subjects, self.n_effects
         given = [values, np.zeros((len(values), n * d))]
         typical, cholesky = self._at_no_rows(("law",), given, [n * len(names), d * d], 1)
         random = [names.index(name) for name in self.candidate.random]
         centre = np.zeros((len(values), n, d))
-        centre[..., : len(random)] = typical.reshape(len(values), n, len(names))[..., random]
+        centre[..., : len(random)] = np.where(np.isfinite(typical), typical, 0).reshape(len(values), n, -1)[
+            ..., random
+        ]
         return centre, cholesky.reshape(len(values), d, d)
 
     def _plan(self, outputs: tuple[str, ...]) -> tuple[Evaluator, list[int]]:
@@ -151,9 +152,10 @@ class Model:
         evaluator, widths = self._plan(outputs)
         try:
             return evaluator(outputs, [values, z], widths, z.shape[1], threshold)
-        except RuntimeError:
+        except RuntimeError as error:
             if self.candidate.structure.kind == "linear":
                 raise
+            self.complaint = self.complaint or in_users_terms(str(error), self.candidate.structure)
         # A user's function, such as an ODE solver, gave up somewhere: halve the job to find where.
         if len(values) > 1:
             axis, cut = 0, len(values) // 2
@@ -172,10 +174,6 @@ class Model:
     @cached_property
     def _singles(self) -> list["Model"]:
         return [self.subset([i]) for i in range(self.n_subjects)]
-
-
-def _first_events(records: Records) -> Ints:
-    return np.searchsorted(records.events["subject"].to_numpy(), np.arange(records.n_subjects))
 
 
 def _impossible_if_nan(log_density: Floats) -> Floats:

@@ -27,6 +27,7 @@ def _relative(share: float) -> str:
 
 def weights(material: Material) -> pd.DataFrame:
     """Most probable first."""
+    stacking = material.tables["stacking"].set_index("model")
     table = pd.DataFrame(
         {
             "Model": name,
@@ -36,7 +37,7 @@ def weights(material: Material) -> pd.DataFrame:
             "Log evidence": _with_error(row.log_evidence, row.log_evidence_se),
             "Left-out score": fixed(row.elpd_loso),
             "Gap to the top": _with_error(row.elpd_diff, row.elpd_diff_se) if row.elpd_diff else "",
-            "Stacking": fixed(row.stacking_weight, 3),
+            "Stacking (range)": "{} ({} to {})".format(*(fixed(share) for share in stacking.loc[name])),
         }
         for name, row in material.ensemble.weights.loc[material.ensemble.ranked].iterrows()
     )

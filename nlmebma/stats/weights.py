@@ -120,3 +120,14 @@ def stacking_weights(log_densities: ArrayLike) -> Floats:
             raise UntrustworthyError("The stacking weights did not converge.")
     weights[weights < 1e-7] = 0.0  # all that the barrier leaves on a model that does not help
     return weights / weights.sum()
+
+
+def stacking_range(log_densities: Floats, se: Floats, probability: float = 0.95) -> tuple[Floats, Floats]:
+    """The range of each stacking weight that Monte Carlo errors in the log densities allow, by simulation.
+
+    It is wide where models predict alike, since then many blends score nearly the same.
+    """
+    rng = np.random.default_rng(0)
+    repeats = [stacking_weights(rng.normal(log_densities, se)) for _ in range(100)]
+    low, high = np.quantile(repeats, [(1 - probability) / 2, (1 + probability) / 2], axis=0)
+    return low, high

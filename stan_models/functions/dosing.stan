@@ -26,7 +26,8 @@ int whole_intervals(real span, data real interval) {
 /**
  * Each dose's lag, amount, rate and duration, as NONMEM defines them.
  *
- * The lag is the dose record's own. The others take the parameters in force when the dose enters.
+ * The lag is the dose record's own. The others take the parameters in force when the dose enters,
+ * except at steady state, where they describe the past as well and so are the record's own too.
  * Bioavailability shortens an infusion given by its rate, and slows one given by its duration.
  *
  * @param dose Per dose: TIME, AMT, RATE and II
@@ -41,7 +42,7 @@ matrix dose_shapes(data array[,] real dose, array[,] int about, data vector epoc
     int route = about[j, 1];
     int e = about[j, 4];
     real lag = slot[route, 1] ? p[about[j, 3], slot[route, 1]] : 0;
-    while (e < about[j, 5] && lag > epoch_end[e] - dose[j, 1]) {
+    while (!about[j, 2] && e < about[j, 5] && lag > epoch_end[e] - dose[j, 1]) {
       e += 1;
     }
     real amount = slot[route, 2] ? dose[j, 2] * p[e, slot[route, 2]] : dose[j, 2];
@@ -121,7 +122,7 @@ tuple(vector, vector, array[] int, array[] int) timeline(
         running[route] = 0;
       }
     }
-    while (first <= last && due[first] <= time[r] + 1e-12 * abs(time[r])) {
+    while (first <= last && due[first] <= time[r] + 1e-12 * (1 + abs(time[r]))) {
       int j = abs(due_dose[first]);
       int route = about[j, 1];
       n += 1;
@@ -154,7 +155,7 @@ tuple(vector, vector, array[] int, array[] int) timeline(
       int j = record[r, 2];
       int constant_infusion = about[j, 2] && dose[j, 4] == 0;
       if (about[j, 2]) {
-        real period = constant_infusion ? 24 : dose[j, 4];
+        real period = constant_infusion ? 240 : dose[j, 4]; // any period will do for a constant one
         int n_steps = constant_infusion ? 2 : (dose[j, 3] == 0 ? 1 : 4);
         matrix[n_steps, 2] steps = steady_period(shape[j, 1], shape[j, 2], shape[j, 3], shape[j, 4],
                                                  dose[j, 4], period, dose[j, 3] == 0);

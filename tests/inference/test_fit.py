@@ -11,10 +11,11 @@ from scipy import stats
 from nlmebma.errors import UntrustworthyError
 from nlmebma.inference import chains, importance
 from nlmebma.inference.fit import fit_candidate
-from nlmebma.inference.integral import Integral
+from nlmebma.inference.integral import LOG_ZERO, Integral
 from nlmebma.inference.modes import find_modes
 from nlmebma.inference.pilot import Pilot
 from nlmebma.inference.space import Space
+from nlmebma.stats.proposals import StudentMixture
 from tests.model.support import dose, make_model, median_table, samples
 
 pytestmark = pytest.mark.stan
@@ -127,3 +128,25 @@ def test_samples_that_no_parameters_explain_are_named():
     parameters = {"CL": 1.0, "V": 20.0, "KA": 1.0, "LAG": 2.0, "sigma_log": {"sd": 0.2}}
     with pytest.raises(UntrustworthyError, match=r"samples of subject a\."):
         fit(make_model(rows, parameters, route="oral", error="lognormal"))
+
+
+@pytest.mark.slow
+def test_one_precisely_measured_subject_is_fitted():
+    times, rng = np.linspace(0.5, 24, 60), np.random.default_rng(1)
+    curve = 100 / 30 * np.exp(-0.1 * times) + rng.normal(0, 0.003, 60)
+    rows = [dose(0), *(samples(time, DV=dv)[0] for time, dv in zip(times, curve, strict=True))]
+    priors = {name: {"prior": "lognormal", "median": m, "log_sd": 1} for name, m in (("CL", 1), ("V", 50))}
+    draws = fit(make_model(rows, priors | {"sigma_add": {"prior": "halfnormal", "scale": 1}})).posterior.draws
+    assert [np.median(draws[name]) for name in ("CL", "V")] == pytest.approx([3, 30], rel=0.003)
+
+
+def test_a_table_that_makes_a_parameter_negative_is_impossible_and_nothing_worse():
+    slope = {"prior": "normal", "mean": 0, "sd": 1}
+    effect = {"on": ["CL"], "covariate": "X", "form": "linear", "reference": 0, "value": slope}
+    parameters = {"CL": 1.0, "V": 20.0, "omega": {"sd": 0.3}}
+    model = make_model([dose(0, X=1), *samples(1, X=1)], parameters, effects={"x": effect}, random=["CL"])
+    mixture = StudentMixture(np.full(6, 1 / 6), np.zeros((6, 1)), np.ones((6, 1, 1)))
+    pilot = Pilot(np.zeros(1), np.eye(1), 0.0, np.zeros((1, 1)))
+    integral = Integral(model, Space(model.candidate), [pilot], np.array([32]), {0: mixture})
+    impossible, possible = integral(np.array([[-2.0], [0.0]]), np.random.default_rng(1))[0][:, 0]
+    assert impossible == LOG_ZERO < possible

@@ -114,7 +114,7 @@ def test_effects_follow_their_law_on_each_scale():
     covariance = root[0] @ root[0].T
     sd = np.sqrt(np.diag(covariance))
     correlation = covariance / np.outer(sd, sd)
-    assert model.effect_names == ("CL", "V", "KA", "F", "CL[1]", "CL[2]", "CL[3]")
+    assert model.subject_effects.tolist() == [5, 6, 7]
     assert sd[[0, 3]] == pytest.approx([0.3, 0.7])
     assert correlation[[0, 0, 1], [1, 3, 3]] == pytest.approx([0.6, -0.5, 0.25 * 0.8 * np.sqrt(0.75) - 0.3])
     assert np.count_nonzero(correlation) == 7 + 6

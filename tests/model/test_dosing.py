@@ -89,8 +89,9 @@ def test_bioavailability_is_that_in_force_when_a_dose_enters():
     assert predict(model)[1] == pytest.approx(5 * np.exp(-1.2) + 2.5 * np.exp(-0.6))
 
 
-def test_an_additional_dose_at_a_typed_time_ties_with_it():
-    model = make_model([dose(0, ADDL=5, II=0.1), *samples(0.3)], ONE)
+@pytest.mark.parametrize(("first", "sampled"), [(0, 0.3), (-0.3, 0)])
+def test_an_additional_dose_at_a_typed_time_ties_with_it(first, sampled):
+    model = make_model([dose(first, ADDL=5, II=0.1), *samples(sampled)], ONE)
     assert predict(model) == pytest.approx([5 * np.exp(-0.05 * np.array([0, 0.1, 0.2, 0.3])).sum()])
 
 
@@ -98,3 +99,10 @@ def test_nothing_is_predicted_at_the_instant_of_the_first_input():
     two = ONE | {"Q": 0.7, "VP": 33.0, "KA": 1.3}
     rows = [dose(0, ID=1), *samples(0, ID=1), dose(5, RATE=7, CMT=2, ID=2), *samples(5, ID=2)]
     assert predict(make_model(rows, two, route="oral")).tolist() == [0, 0]
+
+
+def test_a_steady_state_with_a_lag_does_not_depend_on_later_covariates():
+    rows = [dose(0, SS=1, II=24, FED=0), *samples(1, FED=0), *samples(6, FED=1)]
+    effect = {"on": ["F"], "covariate": "FED", "form": "exponential", "value": -2}
+    model = make_model(rows, ONE | {"KA": 1.0, "LAG": 2.0, "F": 0.5}, route="oral", effects={"fed": effect})
+    assert predict(model) == pytest.approx([2.384796 / 2, 6.069992 / 2], rel=1e-5)

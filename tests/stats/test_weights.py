@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from nlmebma.errors import InputError, UntrustworthyError
-from nlmebma.stats.weights import log_weights, model_weights, stacking_weights, weight_range
+from nlmebma.stats.weights import log_weights, model_weights, stacking_range, stacking_weights, weight_range
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,10 @@ def test_stacking_meets_the_conditions_for_an_optimum(shape, spread):
     weights, density = stacking_weights(log_density), softmax(log_density, axis=1)
     assert (weights >= 0).all()
     assert (density / (density @ weights)[:, None]).mean(axis=0).max() < 1 + 1e-6
+
+
+def test_the_stacking_range_carries_the_error_of_the_densities():
+    """With densities (2, 1) and (1, b), the first model's weight is b / (2 (b - 1)) - 1 / 2."""
+    b = 2 * np.exp(np.array([1.96, -1.96]) * 0.05)
+    low, high = stacking_range(np.log([[2, 1], [1, 2]]), np.array([[0, 0], [0, 0.05]]))
+    assert [low[0], high[0]] == pytest.approx(b / (2 * (b - 1)) - 0.5, abs=0.04)
