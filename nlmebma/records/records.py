@@ -122,10 +122,6 @@ class Records:
             else self.occasions.take(positions).reset_index(drop=True),
         )
 
-    def without_observations(self) -> Self:
-        """Return the same rows with no DV on any of them."""
-        return replace(self, events=self.events.assign(DV=np.nan, CENS=0, LIMIT=np.nan))
-
     def covariate(self, expression: str) -> Floats:
         """Return a numeric expression of the covariates, TIME and ID on each event."""
         return Place(self.source).numbers(self._evaluate(expression)).to_numpy(copy=True)

@@ -34,11 +34,6 @@ def test_the_hash_follows_content(read, change):
     assert read(TEXT.replace(*change)).content_hash != read(TEXT).content_hash
 
 
-def test_without_observations_forgets_every_dv(read):
-    first, second = (read(text).without_observations() for text in (TEXT, TEXT.replace(",4,", ",9,")))
-    assert first.content_hash == second.content_hash
-
-
 @pytest.mark.parametrize(
     ("amount", "concentration", "factor"),
     [

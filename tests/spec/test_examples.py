@@ -110,7 +110,8 @@ def test_straight_lines_have_their_exact_evidence(name):
 @pytest.mark.slow
 def test_evidence_is_zero_with_every_feature_and_no_observations():
     analysis = Analysis.from_file(EXAMPLES.parent / "benchmarks" / "every_feature.toml")
-    records = read_records(analysis.train, analysis.data).without_observations()
+    records = read_records(analysis.train, analysis.data)
+    assert not records.is_observation.any()
     evidence = fit_candidate(analysis.candidates["everything"], records, seed=1).evidence
     assert evidence.method != "no data"
     assert abs(evidence.log_evidence) < 3 * evidence.se < 0.1
