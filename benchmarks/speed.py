@@ -137,7 +137,7 @@ def scale(folder):
             found = process.submit(_rich, designs.rich(folder, subjects)).result()
         print(
             f"{subjects} subjects:",
-            {k: v if k == "route" else round(v, 3) for k, v in found.items()},
+            {k: v if k == "route" else round(float(v), 3) for k, v in found.items()},
             flush=True,
         )
 

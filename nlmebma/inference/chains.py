@@ -1,5 +1,6 @@
 """The first route: whitened NUTS for the posterior, then bridge sampling for the evidence."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +19,15 @@ from nlmebma.model.sampler import CHAINS, NoStartError, Sampler, Settings
 from nlmebma.stats.bridge import bridge_estimate
 from nlmebma.stats.proposals import StudentMixture
 
+log = logging.getLogger(__name__)
+
 _FIRST = Settings(warmup=75, draws=1000, acceptance=0.8, adapt_metric=False, max_depth=6)
 _SECOND = Settings(warmup=300, draws=1500, acceptance=0.9, adapt_metric=True, max_depth=7)
 #: A study with more observations than this halves its draws, which are then costly and still ample.
 _LARGE = 5000
+#: The cost of a given error grows with the square of the study, so past this the error may up to double.
+_MANY_SUBJECTS = 400
+_MOST_LENGTHS = 2
 _MOST_PROPOSALS = 12_000
 
 
@@ -30,25 +36,29 @@ class RouteError(Exception):
 
 
 def run_chains(model: Model, space: Space, pilot: Pilot, rng: np.random.Generator, cores: int) -> Posterior:
-    """Sample, and once more for longer, whitened by the first draws, if that looks like enough."""
+    """Sample. Chains that are only too short are extended; a near miss is whitened anew by its own draws."""
     for settings in (_FIRST, _SECOND):
-        draws = settings.draws // (2 if len(model.observed) > _LARGE else 1)
-        try:
-            sampler = Sampler(model, whitening_data(model, space, pilot, cores))
-            chains = sampler.sample(replace(settings, draws=draws), rng, cores)
-        except NoStartError:
-            raise RouteError("the chains found no starting point") from None
-        posterior = as_posterior(
-            model.candidate, "nuts", chains.values, chains.effects, divergences=chains.divergences
-        )
-        if not (problem := shortfall(posterior)):
-            return posterior
+        settings = replace(settings, draws=settings.draws // (2 if len(model.observed) > _LARGE else 1))
+        sampler, chains = Sampler(model, whitening_data(model, space, pilot, cores)), None
+        for _ in range(_MOST_LENGTHS):
+            try:
+                chains = sampler.sample(settings, rng, cores, after=chains)
+            except NoStartError:
+                raise RouteError("the chains found no starting point") from None
+            posterior = as_posterior(
+                model.candidate, "nuts", chains.values, chains.effects, divergences=chains.divergences
+            )
+            if not (problem := shortfall(posterior)):
+                return posterior
+            log.debug("%s: %s", model.candidate.name, problem)
+            efficiency = posterior.diagnostics["ess_bulk"].min(skipna=False) / len(chains.values)
+            diverging = chains.divergences / len(chains.values) / LARGEST_DIVERGENT_SHARE
+            if diverging > 1.5 or not efficiency > 0.08:
+                break
         # Divergences seldom go away, and with few parameters the second route is the cheaper cure.
-        patience = 3 if space.size <= 16 else 10
-        diverging = chains.divergences > patience * LARGEST_DIVERGENT_SHARE * len(chains.values)
-        if diverging or not posterior.diagnostics["ess_bulk"].min() > 0.03 * len(chains.values):
+        if diverging > (3 if space.size <= 16 else 10) or not efficiency > 0.03:
             break
-        moments = StudentMixture.around(space.scores(chains.values))
+        moments = StudentMixture.around(space.scores(posterior.values))
         pilot = replace(pilot, scores=moments.means[0], covariance=moments.shapes[0])
     raise RouteError(problem)
 
@@ -64,6 +74,7 @@ def bridge(integral: Integral, posterior: Posterior, rng: np.random.Generator) -
     proposal = StudentMixture.around(fitting).refit(fitting, np.full(len(fitting), 1 / len(fitting)), steps=2)
     # Every fourth draw first, then those between, so that early rounds are nearly independent.
     waiting = [second[:, offset::4] for offset in (0, 2, 1, 3)]
+    wanted = LARGEST_SE * np.clip(np.sqrt(integral.model.n_subjects / _MANY_SUBJECTS), 1, 2)
     used: list[Ints] = []
     at_posterior: list[Sample] = []
     at_proposal: list[Sample] = []
@@ -80,7 +91,7 @@ def bridge(integral: Integral, posterior: Posterior, rng: np.random.Generator) -
         estimate = bridge_estimate(in_order, proposed.log_weights)
         # Stopping a little below the limit keeps a lucky low estimate of the error from ending it.
         last = len(proposed) >= _MOST_PROPOSALS
-        if estimate.converged and estimate.se < (1 if last else 0.85) * LARGEST_SE:
+        if estimate.converged and estimate.se < (1 if last else 0.85) * wanted:
             break
         if last or not estimate.converged:
             raise RouteError(f"the bridge's standard error stayed at {estimate.se:.2f}")

@@ -43,6 +43,15 @@ class Chains:
     values: Floats  # (draws, P)
     effects: Floats  # (draws, N, d), standardised
     divergences: int
+    ends: Floats  # each chain's last point, in the sampler's coordinates
+
+    def followed_by(self, more: "Chains") -> "Chains":
+        def joined(*parts: Floats) -> Floats:
+            by_chain = zip(*(np.split(part, CHAINS) for part in parts), strict=True)
+            return np.concatenate([piece for chain in by_chain for piece in chain])
+
+        values, effects = joined(self.values, more.values), joined(self.effects, more.effects)
+        return Chains(values, effects, self.divergences + more.divergences, more.ends)
 
 
 @contextmanager
@@ -77,7 +86,7 @@ class Sampler:
         log_prior, values, effects = np.split(drawn, [1, 1 + len(model.candidate.parameters)], axis=1)
         return log_prior[:, 0], values.copy(), effects.reshape(len(drawn), model.n_subjects, model.n_effects)
 
-    def _start(self, rng: np.random.Generator) -> dict[str, Floats]:
+    def _start(self, rng: np.random.Generator) -> Floats:
         """A draw from the pilot, or from ever nearer its centre until one can be evaluated."""
         for spread in 0.6 ** np.arange(12):
             point = spread * rng.standard_normal(self.loaded.stan.param_unc_num())
@@ -86,15 +95,19 @@ class Sampler:
             except RuntimeError:
                 continue
             if np.isfinite(density + np.sum(gradient)):
-                return {"w": point[: self._n_free], "z": point[self._n_free :]}
+                return point
         raise NoStartError
 
-    def sample(self, settings: Settings, rng: np.random.Generator, cores: int) -> Chains:
+    def sample(
+        self, settings: Settings, rng: np.random.Generator, cores: int, after: Chains | None = None
+    ) -> Chains:
+        """Run the chains from the pilot, or on from the ends of those in `after`."""
         from cmdstanpy import CmdStanModel  # slow to import, and predicting never needs it
 
         use_cmdstan()
         model = self._model
-        starts: list[Any] = [self._start(rng) for _ in range(CHAINS)]
+        points = [self._start(rng) for _ in range(CHAINS)] if after is None else after.ends
+        starts: list[Any] = [{"w": point[: self._n_free], "z": point[self._n_free :]} for point in points]
         with tempfile.TemporaryDirectory() as folder, _quiet_cmdstanpy():
             data = Path(folder, "data.json")
             data.write_text(f"{{{self._members},{request()}}}", encoding="utf-8")
@@ -123,8 +136,12 @@ class Sampler:
                     "temporary disk space runs out. Run the command again."
                 ) from error
         # The file holds whitened coordinates, which rounding cannot push out of any range.
-        _, values, effects = self.unwhiten(columns[:, -self.loaded.stan.param_unc_num() :])
+        coordinates = columns[:, -self.loaded.stan.param_unc_num() :]
+        _, values, effects = self.unwhiten(coordinates)
         never_had = np.arange(model.n_effects) >= model.subject_effects[:, None]
         effects[:, never_had] = rng.standard_normal((len(values), never_had.sum()))
         divergences = int(columns[:, fit.column_names.index("divergent__")].sum())
-        return Chains(values, effects, divergences)
+        chains = Chains(
+            values, effects, divergences, coordinates[settings.draws - 1 :: settings.draws].copy()
+        )
+        return chains if after is None else after.followed_by(chains)

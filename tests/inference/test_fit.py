@@ -150,3 +150,12 @@ def test_a_table_that_makes_a_parameter_negative_is_impossible_and_nothing_worse
     integral = Integral(model, Space(model.candidate), [pilot], np.array([32]), {0: mixture})
     impossible, possible = integral(np.array([[-2.0], [0.0]]), np.random.default_rng(1))[0][:, 0]
     assert impossible == LOG_ZERO < possible
+
+
+@pytest.mark.slow
+def test_chains_that_are_too_short_are_extended(monkeypatch):
+    monkeypatch.setattr(chains, "shortfall", lambda posterior: "too short" * (len(posterior.values) < 8000))
+    model, y = normal_study(6, log_sd=0.5)
+    found = fit(model)
+    assert (found.posterior.route, found.posterior.draws["V"].shape) == ("nuts", (4, 2000))
+    assert found.evidence.log_evidence == pytest.approx(exact_evidence(y, 0.5), abs=0.06)
