@@ -53,10 +53,10 @@ def run_chains(model: Model, space: Space, pilot: Pilot, rng: np.random.Generato
             log.debug("%s: %s", model.candidate.name, problem)
             efficiency = posterior.diagnostics["ess_bulk"].min(skipna=False) / len(chains.values)
             diverging = chains.divergences / len(chains.values) / LARGEST_DIVERGENT_SHARE
-            if diverging > 1.5 or not efficiency > 0.08:
+            if diverging > 1.2 or not efficiency > 0.08:
                 break
         # Divergences seldom go away, and with few parameters the second route is the cheaper cure.
-        if diverging > (3 if space.size <= 16 else 10) or not efficiency > 0.03:
+        if diverging > (2 if space.size <= 16 else 5) or not efficiency > 0.03:
             break
         moments = StudentMixture.around(space.scores(posterior.values))
         pilot = replace(pilot, scores=moments.means[0], covariance=moments.shapes[0])

@@ -12,7 +12,7 @@ from nlmebma.spec.correlations import reported_values
 
 LARGEST_RHAT = 1.01
 SMALLEST_ESS = 400
-LARGEST_DIVERGENT_SHARE = 0.0025
+LARGEST_DIVERGENT_SHARE = 0.005
 
 
 def as_posterior(

@@ -1,6 +1,7 @@
 """Evidence without each subject, and under other priors: by reweighting, or a refit where that fails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,20 @@ from nlmebma.inference.integral import Integral
 from nlmebma.inference.pilot import Surface
 from nlmebma.inference.results import LOSO_COLUMNS, SENSITIVITY_COLUMNS, Evidence
 from nlmebma.inference.sample import Sample
-from nlmebma.inference.search import Regions
+from nlmebma.inference.search import Regions, search
+from nlmebma.inference.space import Space
+from nlmebma.model.model import Model
+from nlmebma.spec.priors import Prior
 from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import normalise, temper, weight_tail
 
-_LARGEST_SE = 0.07
-#: For one subject's score under a hard posterior, whose refits cost ten times as much.
-_LARGEST_SE_IF_HARD = 0.12
+_PRIOR_SE = 0.07
+_SUBJECT_SE = 0.05
+_SUBJECT_SE_IF_HARD = 0.12  # under a posterior with several regions, whose refits cost ten times as much
+_TOTAL_SE = 0.1  # of the subjects' sum, above which a wider sample is drawn for all of them
+_WIDER_DRAWS = 4000
+#: A posterior SD, in scores, from which a wider prior puts real mass where no draw has been.
+_WEAKLY_INFORMED = 0.45
 _BUDGET = 30_000  # population draws for one refit
 
 
@@ -45,10 +53,15 @@ class Neighbours:
     def leave_one_out(self, rng: np.random.Generator) -> pd.DataFrame:
         """Each subject's log density given all the others."""
         model = self.integral.model
-        wanted = _LARGEST_SE_IF_HARD if len(self.regions.beyond_main()) > 1 else _LARGEST_SE
+        hard = len(self.regions.beyond_main()) > 1
+        wanted, sample = (_SUBJECT_SE_IF_HARD if hard else _SUBJECT_SE), self.sample
+        errors = normalise(sample.log_weights - sample.log_likelihood.T) - normalise(sample.log_weights)
+        if self.evidence.method == "bridge" and np.linalg.norm(errors) > _TOTAL_SE:
+            around = StudentMixture.around(sample.scores, normalise(sample.log_weights))
+            sample = Sample.draw(self.integral, around.widened(), _WIDER_DRAWS, rng)
         rows = []
         for i, (name, stream) in enumerate(zip(model.records.ids, rng.spawn(model.n_subjects), strict=True)):
-            shift = self._shift(Change(without=i), wanted, stream)
+            shift = self._shift(Change(without=i), sample, wanted, stream)
             if np.isnan(shift.amount):
                 raise UntrustworthyError(
                     f"{model.candidate.name}: the fit without subject {name} did not settle, so that subject "
@@ -61,19 +74,24 @@ class Neighbours:
     def prior_sensitivity(self, rng: np.random.Generator) -> pd.DataFrame:
         """The log evidence with each prior of the analysis file at half and at twice its spread."""
         entries = [parameter.entry for parameter in self.integral.model.candidate.estimated]
+        moments = StudentMixture.around(self.sample.scores, normalise(self.sample.log_weights))
+        weak = moments.shapes[0].diagonal() > _WEAKLY_INFORMED**2
         rows = []
-        for entry in dict.fromkeys(entries):
-            for spread in (0.5, 2.0):
-                asked = [(k, p.with_spread(spread)) for k, p in enumerate(self.integral.space.priors)]
-                changed = {k: prior for k, prior in asked if entries[k] == entry and prior is not None}
-                if len(changed) == entries.count(entry):
-                    shift = self._shift(Change(priors=changed), _LARGEST_SE, rng.spawn(1)[0])
-                    se = np.hypot(shift.se, self.evidence.se if shift.method == "reweighted" else 0)
-                    rows.append((entry, spread, self.evidence.log_evidence + shift.amount, se, shift.method))
+        for entry, spread in product(dict.fromkeys(entries), (0.5, 2.0)):
+            asked = [(k, p.with_spread(spread)) for k, p in enumerate(self.integral.space.priors)]
+            changed = {k: prior for k, prior in asked if entries[k] == entry and prior is not None}
+            if len(changed) < entries.count(entry):
+                continue
+            if spread > 1 and weak[list(changed)].any():
+                shift = self._afresh(changed, rng.spawn(1)[0])
+            else:
+                shift = self._shift(Change(priors=changed), self.sample, _PRIOR_SE, rng.spawn(1)[0])
+            se = np.hypot(shift.se, self.evidence.se if shift.method == "reweighted" else 0)
+            rows.append((entry, spread, self.evidence.log_evidence + shift.amount, se, shift.method))
         return pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS)
 
-    def _shift(self, change: Change, wanted: float, rng: np.random.Generator) -> Shift:
-        space, sample = self.integral.space, self.sample
+    def _shift(self, change: Change, sample: Sample, wanted: float, rng: np.random.Generator) -> Shift:
+        integral, space = self.integral, self.integral.space
         log_weights = sample.log_weights
         changed = sample.log_weights_under(change, space)
         tail = weight_tail(changed)
@@ -83,12 +101,25 @@ class Neighbours:
             return Shift(float(log_mean(changed) - log_mean(log_weights)), se, tail.pareto_k, "reweighted")
 
         # Every region moves with the change, and the draws alone would show that only for the largest.
-        integral = self.integral
         regions = self.regions.moved(Surface(integral.model, space, integral.cores, change=change))
         around = StudentMixture.around(sample.scores, temper(changed, 100))
         start = StudentMixture.blend([regions.proposal(), around], [2, 1])
-        adaptation = Adaptation(integral, change, start, _BUDGET, rng)
-        adaptation.explore(10 * space.size)
+        return self._refitted(Adaptation(integral, change, start, _BUDGET, rng), wanted)
+
+    def _afresh(self, priors: dict[int, Prior], rng: np.random.Generator) -> Shift:
+        """Search anew under these priors, which may open regions far beyond any that is known."""
+        old = self.integral
+        table = list(old.model.candidate.parameters)
+        for coordinate, prior in priors.items():
+            table[old.space.slots[coordinate]] = replace(table[old.space.slots[coordinate]], prior=prior)
+        candidate = replace(old.model.candidate, parameters=tuple(table))
+        model, space = Model(candidate, old.model.records), Space(candidate)
+        regions = search(model, space, old.cores)
+        integral = Integral(model, space, regions.pilots, old.points, old.adapted, old.cores)
+        return self._refitted(Adaptation(integral, Change(), regions.proposal(), _BUDGET, rng), _PRIOR_SE)
+
+    def _refitted(self, adaptation: Adaptation, wanted: float) -> Shift:
+        adaptation.explore(10 * self.integral.space.size)
         estimate = adaptation.estimate(wanted**-2)
         settled = estimate.is_settled((2 * wanted) ** -2)
         return Shift(
