@@ -24,7 +24,9 @@ TWINS = [
 PRIORS = [prior for prior, _ in TWINS]
 
 
-@pytest.mark.parametrize(("prior", "twin"), TWINS, ids=str)
+@pytest.mark.parametrize(
+    ("prior", "twin"), TWINS, ids=lambda value: str(value) if isinstance(value, Prior) else "scipy"
+)
 def test_density_and_scores_equal_scipy_cut_to_the_range(prior, twin):
     mass = twin.cdf(prior.upper) - twin.cdf(prior.lower)
     shares = np.array([0.001, 0.2, 0.5, 0.9, 0.999])
@@ -35,21 +37,27 @@ def test_density_and_scores_equal_scipy_cut_to_the_range(prior, twin):
     assert prior.from_score(stats.norm.ppf(shares)) == pytest.approx(x, rel=1e-8, abs=1e-12)
 
 
-@pytest.mark.parametrize("prior", PRIORS, ids=str)
+@pytest.mark.parametrize(
+    "prior", PRIORS, ids=lambda value: str(value) if isinstance(value, Prior) else "scipy"
+)
 def test_density_integrates_to_one_and_vanishes_outside(prior):
     total, _ = integrate.quad(lambda x: np.exp(prior.logpdf(x)), prior.lower, prior.upper)
     assert total == pytest.approx(1, abs=1e-7)
     assert prior.logpdf([prior.lower - 1, prior.upper + 1]).tolist() == [-INF, -INF]
 
 
-@pytest.mark.parametrize("prior", PRIORS, ids=str)
+@pytest.mark.parametrize(
+    "prior", PRIORS, ids=lambda value: str(value) if isinstance(value, Prior) else "scipy"
+)
 def test_scores_survive_a_round_trip_as_far_as_floats_allow(prior):
     # A float cannot come closer than 1e-16 to a bound other than zero.
     scores = np.linspace(-25 if prior.lower in (0, -INF) else -6, 25 if prior.upper == INF else 6, 400)
     assert prior.to_score(prior.from_score(scores)) == pytest.approx(scores, abs=1e-6)
 
 
-@pytest.mark.parametrize("prior", PRIORS, ids=str)
+@pytest.mark.parametrize(
+    "prior", PRIORS, ids=lambda value: str(value) if isinstance(value, Prior) else "scipy"
+)
 def test_any_score_gives_a_finite_value_inside_the_range(prior):
     x = prior.from_score(np.array([[-1e4, -40, -30, -9], [9, 30, 40, 1e4]]))
     assert x.shape == (2, 4)
