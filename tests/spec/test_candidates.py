@@ -72,7 +72,7 @@ def test_bioavailability_is_a_fraction_unless_relative(one, switch, entry, scale
         ({"prior": "half_t", "df": 1, "scale": 2}, stats.halfcauchy(scale=2)),
         ({"prior": "student-t", "df": 1, "location": 0, "scale": 2}, stats.halfcauchy(scale=2)),
     ],
-    ids=str,
+    ids=lambda value: str(value) if isinstance(value, dict) else "scipy",
 )
 def test_priors_are_normalised_on_a_positive_parameter(one, written, twin):
     x = [0.1, 0.5, 0.9]
