@@ -88,7 +88,7 @@ def test_a_fixed_candidate_has_the_product_of_its_integrals():
 def test_both_routes_give_the_exact_answers(route, monkeypatch):
     if route == "importance":
         monkeypatch.setattr(chains, "shortfall", lambda _: "R-hat of V is 1.5")
-    model, y = normal_study(6, log_sd=0.5, outlier=3.0)
+    model, y = normal_study(6, log_sd=0.5, outlier=6.0)
     found = fit(model)
     whole = exact_evidence(y, 0.5)
     assert found.posterior.route == route
