@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -17,13 +18,31 @@ def available_cores() -> int:
 
 def end_tree(pid: int) -> None:
     """Kill a process and its descendants."""
+    found = []
     with suppress(psutil.NoSuchProcess):
-        root = psutil.Process(pid)
-        if pid != os.getpid():
-            root.suspend()  # so that it starts nothing more
-        for member in [*root.children(recursive=True), root]:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+        found.append(psutil.Process(pid))
+    for member in found:  # grows as it goes
+        with suppress(psutil.NoSuchProcess):
+            if member.pid != os.getpid():
+                member.suspend()  # before its children are listed, so that it starts no more
+            found += member.children()
+    for member in reversed(found):
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+
+
+@contextmanager
+def nothing_left_if_interrupted() -> Iterator[None]:
+    """An interrupt can come after a child has started and before its handle exists, so look for new ones."""
+    before = psutil.Process().children()
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception):
+            for child in psutil.Process().children():
+                if child not in before:
+                    end_tree(child.pid)
+        raise
 
 
 def end_group(leader: int) -> None:

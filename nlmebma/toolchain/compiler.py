@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from nlmebma.errors import NlmebmaError
-from nlmebma.processes import end_tree
+from nlmebma.processes import end_tree, nothing_left_if_interrupted
 from nlmebma.toolchain.install import CmdStan
 
 Command = list[str | Path]
@@ -108,7 +108,7 @@ class Compiler:
 
     def run(self, *commands: Command, folder: Path | None = None) -> list[str]:
         """Run commands side by side and return what each printed. None outlives an error or an interrupt."""
-        with ExitStack() as stack:
+        with nothing_left_if_interrupted(), ExitStack() as stack:
             running = []
             for command in commands:
                 output = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace"))
