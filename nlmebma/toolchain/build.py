@@ -15,6 +15,7 @@ from nlmebma.files import digest, new_folder, remove, write_files
 from nlmebma.spec.candidate import Structure
 from nlmebma.toolchain.cache import cache_folder, new_entry
 from nlmebma.toolchain.compiler import FLAGS, Command, CommandError, Compiler
+from nlmebma.toolchain.headers import with_few_headers
 from nlmebma.toolchain.install import PLATFORM, find_cmdstan, install_cmdstan
 from nlmebma.toolchain.sources import USER_FILE, in_users_terms, program_name, program_sources
 
@@ -122,7 +123,7 @@ def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
         log.info(
             "Compiling the Stan program for %s. This happens once, and takes %s.",
             program_title(structure),
-            "a minute or two" if structure.has_gradients else "about half a minute",
+            "a minute or two" if structure.has_gradients else "under half a minute",
         )
 
     with ExitStack() as entries:
@@ -178,4 +179,7 @@ def _translate(structure: Structure, compiler: Compiler, work: Path) -> Path:
         raise InputError(
             f"{structure.file} does not compile.\n{in_users_terms(error.output, structure).strip()}\n{advice}"
         ) from error
-    return work / "model.hpp"
+    code = work / "model.hpp"
+    if not structure.source and not structure.has_gradients:  # a user's file may call anything
+        code.write_text(with_few_headers(code.read_text("utf-8"), compiler.cmdstan), "utf-8")
+    return code

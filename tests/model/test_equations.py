@@ -197,6 +197,20 @@ def test_a_stiff_target_mediated_model_needs_no_setting(rows, kon):
     assert_close(predict(model), follow(rows, rates, lambda _: [0, 12, 0], {1: 0})[:, 0])
 
 
+def test_every_operation_of_the_language_compiles():
+    equations = """
+        a = abs(1 - X) + exp(-X) + floor(X) + log(X) + log10(X) + sqrt(X) + min(X, K, 3) + max(X, K)
+        b = X // K + X % K + X^K + X^2 + ifelse(X >= K or not X != 7, 1, 2) + (X in (2.5, 7)) + (K <= X < 4)
+        C = a + b
+    """
+    tables = {"structures": {"mine": {"parameters": ["K"], "equations": equations}}}
+    x = np.array([0.3, 2.5, 7])
+    rows = [samples(time, X=value)[0] for time, value in enumerate(x)]
+    a = abs(1 - x) + np.exp(-x) + np.floor(x) + np.log(x) + np.log10(x) + np.sqrt(x) + x + 1.5
+    b = x // 1.5 + x % 1.5 + x**1.5 + x**2 + [2, 3, 2]
+    assert predict(make_model(rows, {"K": 1.5}, tables=tables, structure="mine")) == pytest.approx(a + b)
+
+
 SATURABLE = {"VMAX": 20.0, "KM": 5.0, "V": 40.0}
 STAN_FILE = {"file": str(Path(__file__).with_name("michaelis_menten.stan")), "kind": "amounts"}
 STAN_FILE |= {"parameters": list(SATURABLE), "compartments": 1}
