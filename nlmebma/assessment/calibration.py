@@ -10,10 +10,21 @@ from nlmebma.stats.bootstrap import mean_intervals
 from nlmebma.stats.vpc import choose_bins
 
 #: Per metric, the range that is close enough to its ideal, and what lying below or above it means.
+#: The words cite the metric, unless it is the one that is always given.
 TOLERANCES = {
     "coverage_95": (0.90, 1.0, "too many observations fall outside the 95% intervals", ""),
-    "coverage_50": (0.40, 0.60, "too few fall inside the 50% intervals", "the intervals are too wide"),
-    "pit_mean": (0.42, 0.58, "predictions are too high", "predictions are too low"),
+    "coverage_50": (
+        0.40,
+        0.60,
+        "the 50% intervals held only {:.0%}",
+        "the 50% intervals are too wide, holding {:.0%}",
+    ),
+    "pit_mean": (
+        0.42,
+        0.58,
+        "predictions are too high (mean PIT {:.2f})",
+        "predictions are too low (mean PIT {:.2f})",
+    ),
 }
 #: Resampling fewer subjects than this says too little about others for a verdict.
 FEWEST_SUBJECTS = 5
@@ -45,7 +56,8 @@ def judge(line: pd.Series) -> Calibration:
             # Resampling gives no width when every sample agrees, so allow at least a binomial error.
             reach = 1.96 * np.sqrt(least * (1 - least) / line["n"])
             low, high = min(low, line[metric] - reach), min(max(high, line[metric] + reach), 1)
-        faults += [below] * int(high < least) + [above] * int(low > most)
+        if high < least or low > most:
+            faults.append((below if high < least else above).format(line[metric]))
         confirmed &= least <= low and high <= most
     if faults:
         return Calibration("failed", tuple(faults))

@@ -1,17 +1,24 @@
 """The covariates that may be shown: those that a candidate reads, and those that the user asks for."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
 from nlmebma.records.records import Records
-from nlmebma.records.refusals import labels
+from nlmebma.records.refusals import label, labels
 from nlmebma.spec.candidate import Candidate
 from nlmebma.spec.expressions import find_column
 
 MOST_LEVELS = 8  # that are drawn or counted one by one
 _FEW_NUMBERS = 3
 _FEWEST_SUBJECTS, _FEWEST_SAMPLES = 5, 24  # in a stratum: two bins of a predictive check
+
+
+def brief(value: Any) -> str:
+    """A value as a label: a number with a fraction has four significant digits."""
+    fractional = isinstance(value, float) and not value.is_integer()
+    return label(float(f"{value:.4g}") if fractional else value)
 
 
 def used_covariates(candidates: Iterable[Candidate], records: Records) -> list[str]:
@@ -55,7 +62,7 @@ def natural_strata(records: Records, covariates: Sequence[str]) -> dict[str, pd.
     for name, values in baseline_covariates(records, covariates).items():
         if not is_categorical(values):
             middle = values.median()
-            halves = values.gt(middle).map({False: f"at most {middle:g}", True: f"over {middle:g}"})
+            halves = values.gt(middle).map({False: f"at most {brief(middle)}", True: f"over {brief(middle)}"})
             values = halves.where(values.notna())
         splits[str(name)] = values
     samples = events.groupby("ID")["DV"].count()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Floats, Ints
-from nlmebma.assessment.dose_times import dose_times
+from nlmebma.assessment.dose_times import dose_times, infusion_lengths
 from nlmebma.assessment.endpoints import Endpoint, endpoints_of
 from nlmebma.assessment.rows import QUANTILES
 from nlmebma.averaging.ensemble import Ensemble
@@ -22,7 +22,9 @@ from nlmebma.records.refusals import listed
 _EVEN_POINTS = 32
 _MOST_DOSES_TRACED = 30  # past these, the grid is only denser
 _FEW_DOSES = 4
-_AFTER_A_DOSE = np.array([0.005, 0.015, 0.04, 0.08, 0.15])  # as shares of the time that each dose has
+# As shares of the time that each dose has:
+_AFTER_A_DOSE = np.array([0.005, 0.015, 0.04, 0.08, 0.15])
+_AFTER_EACH_OF_MANY = np.array([0.05, 0.15, 0.35])
 _PROBABILITIES = np.array(list(QUANTILES.values()))[:, None]
 
 
@@ -111,17 +113,26 @@ def _predictor_grid(records: Records) -> Floats:
 
 
 def _grids(records: Records) -> Floats:
-    """(subjects, times): around each dose, where the curve turns sharply, and the rest evenly."""
+    """(subjects, times): around each dose and its peak, where the curve turns, and the rest evenly."""
     last, subject = on_last_clock(records), records.events["subject"].to_numpy()
     time, interval = records.events["TIME"].to_numpy(), records.events["II"].to_numpy()
+    lengths = infusion_lengths(records)
+    gradual = (
+        records.is_dose & (lengths == 0) & ~(records.events["IV"] & (records.events["RATE"] == 0)).to_numpy()
+    )
     spans, turns, size = [], [], 0
     for events in (np.flatnonzero(last & (subject == one)) for one in range(records.n_subjects)):
         start, end = time[events].min(), time[events].max()
         end = max(end, start + (interval[events].max() or 24 * (end == start)))
         given = dose_times(records, events, _MOST_DOSES_TRACED + 1)
         traced = given[given < end] if len(given) <= _MOST_DOSES_TRACED else given[:0]
-        shares = np.concatenate([[-1e-6, 0], _AFTER_A_DOSE if len(traced) <= _FEW_DOSES else []])
-        around = traced[:, None] + shares * (end - start) / max(len(traced), 1)
+        share = (end - start) / max(len(traced), 1)
+        many = _AFTER_EACH_OF_MANY[: None if gradual[events].any() else 0]
+        each = np.concatenate([[-1e-6, 0], _AFTER_A_DOSE if len(traced) <= _FEW_DOSES else many])
+        usual = np.median(lengths[events[records.is_dose[events]]]) if len(traced) else 0
+        around = np.append(
+            traced[:, None] + np.append(each * share, usual), traced[:1, None] + _AFTER_A_DOSE * share
+        )
         spans.append((start, end))
         turns.append(np.unique(around.clip(start, end)))
         size = max(size, len(turns[-1]) + _EVEN_POINTS * (1 if len(given) <= _MOST_DOSES_TRACED else 6))

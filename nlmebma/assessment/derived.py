@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Floats
-from nlmebma.assessment.covariate_effects import contrasts, with_covariates
+from nlmebma.assessment.covariates import brief
+from nlmebma.assessment.reference_subject import contrasts, with_covariates
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.averaging.once import once_per_ensemble
 from nlmebma.model.model import Model
@@ -13,7 +14,6 @@ from nlmebma.prediction.effects import draw_effects
 from nlmebma.prediction.job import Job
 from nlmebma.prediction.weighing import weigh
 from nlmebma.records.records import Records
-from nlmebma.records.refusals import label
 from nlmebma.spec.candidate import Structure
 from nlmebma.stats.mixture import Mixture
 
@@ -65,7 +65,7 @@ def derived_quantities(ensemble: Ensemble, records: Records | None) -> pd.DataFr
     summaries["shown"] = np.vstack([has, has.all(axis=0)])
     units = {"volume": records.units.volume or "volume", "time": records.units.time or "time"}
     keys = pd.DataFrame({"quantity": names, "unit": [_UNITS[name].format(**units) for name in names]})
-    keys["subject"] = ", ".join(f"{name} {label(value)}" for name, value in covariates.items())
+    keys["subject"] = ", ".join(f"{name} {brief(value)}" for name, value in covariates.items())
     table = summary.table(keys, "model", [*found, summary.AVERAGE], summaries)
     return table.loc[table["shown"], columns].reset_index(drop=True)
 

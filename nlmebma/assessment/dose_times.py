@@ -27,3 +27,9 @@ def dose_times(records: Records, positions: Ints, most: int) -> Floats:
     doses = positions[records.is_dose[positions]]
     time, interval, more = (records.events[name].to_numpy()[doses, None] for name in ("TIME", "II", "ADDL"))
     return np.unique(time + interval * np.maximum(more - np.arange(most), 0))
+
+
+def infusion_lengths(records: Records) -> Floats:
+    """How long each event's infusion runs, where the file says; otherwise zero."""
+    amount, rate = (records.events[name].to_numpy(dtype=float) for name in ("AMT", "RATE"))
+    return np.divide(amount, rate, out=np.zeros_like(amount), where=rate > 0)

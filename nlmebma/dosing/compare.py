@@ -1,16 +1,16 @@
 """Ratios of geometric mean exposure between groups of subjects, taken within each joint draw."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from nlmebma.arrays import Flags, Floats
+from nlmebma.arrays import Floats
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.dosing.endpoints import target_endpoint
 from nlmebma.dosing.exposure import ExposureJob
 from nlmebma.dosing.groups import Groups, groups_of
+from nlmebma.dosing.ratios import BIOEQUIVALENCE, ERRORS, ESTIMATES, and_for_average, summarise_ratios
 from nlmebma.errors import InputError
 from nlmebma.prediction import summary
 from nlmebma.prediction.job import Job
@@ -22,15 +22,10 @@ from nlmebma.records.refusals import listed
 from nlmebma.spec.candidate import Candidate
 from nlmebma.spec.data_settings import Between
 from nlmebma.spec.expressions import columns_of
-from nlmebma.stats.mixture import Mixture
 
-BIOEQUIVALENCE = (0.8, 1.25)
 LEVELS = ("typical", "mean", "new", "fitted")
-_BY_ROW = ("log_weights", "se", "log_evidence", "ess", "mean_error", "samples_used")
 _ROUNDING = 1e-12
-_INTERVAL_90 = {"q5": 0.05, "q95": 0.95}
-_ESTIMATES = ["q2.5", "q5", "q50", "q95", "q97.5", "p_within"]
-_SUPPORT = ["weight", "separates", "ess", "mcse_q2.5", "mcse_q50", "mcse_q97.5", "mcse_p_within"]
+_LEAST_PERCENT = 10  # a range from here or more that holds 100 is in percent
 
 
 class Comparison(summary.Result):
@@ -74,27 +69,17 @@ def compare(
     ratios, weighing = _ratios(asked, groups)
     keys = pd.MultiIndex.from_product([groups.others, asked.metrics], names=["group", "metric"])
 
-    defined = np.asarray(np.isfinite(ratios).all(axis=1))
-    mixture = Mixture(list(np.nan_to_num(ratios, nan=1)), weighing.weights)
-    columns = summary.summarise(mixture, weighing, {})
-    for name, share in _INTERVAL_90.items():
-        columns[name] = np.stack([part.quantile(np.array(share)) for part in (*mixture.components, mixture)])
-    inside = (ratios >= low) & (ratios <= high)
-    columns["p_within"], columns["mcse_p_within"] = summary.probability(
-        inside.mean(axis=1), weighing, weighing.worth(inside)
-    )
-    for name in columns.keys() - {"weight", "ess"}:
-        columns[name] = np.where(_with_average(defined, weighing), columns[name], np.nan)
-    if not defined.all():
+    columns = summarise_ratios(ratios, weighing, (low, high))
+    if (empty := np.isnan(columns["q50"]).any(axis=0)).any():
         asked.job.note(
-            f"The ratio of {listed(keys.get_level_values('metric')[~defined.all(axis=0)])} is left empty "
+            f"The ratio of {listed(keys.get_level_values('metric')[empty])} is left empty "
             "where some subject's value is not above zero, as in a window that opens before any drug arrives."
         )
     separates = np.array(list(_separating(asked.job, groups, ratios)))
-    columns["separates"] = _with_average(np.repeat(separates.T, len(asked.metrics), axis=1), weighing)
+    columns["separates"] = and_for_average(np.repeat(separates.T, len(asked.metrics), axis=1), weighing)
 
     names = [*ensemble.candidates, summary.AVERAGE]
-    shown = {name: columns[name] for name in (*_ESTIMATES, *_SUPPORT)}
+    shown = {name: columns[name] for name in (*ESTIMATES, "weight", "separates", *ERRORS)}
     about = {
         **label,
         "reference": groups.reference,
@@ -108,9 +93,11 @@ def compare(
 
 
 def _checked_range(within: tuple[float | None, float | None]) -> tuple[float, float]:
+    if np.shape(within) != (2,):
+        raise InputError(f"within takes two ends, as in within=(0.8, 1.25), not {within!r}.")
     low, high = within
     low, high = low or 0.0, np.inf if high is None else high
-    if not 0 <= low < high:
+    if not 0 <= low < high or _LEAST_PERCENT <= low < 100 < high < np.inf:
         raise InputError(
             f"The range {low:g}:{high:g} is not one of ratios. Write it as in --within 0.8:1.25."
         )
@@ -129,13 +116,7 @@ def _ratios(asked: ExposureJob, groups: Groups) -> tuple[Floats, Weighing]:
             logs[:, :, group] += values[:, :, groups.of_subject[subjects] == group].sum(axis=2) / sizes[group]
     ratios = np.exp(logs[:, :, 1:] - logs[:, :, :1]).reshape(len(logs), job.draws, -1)
     first = np.zeros(ratios.shape[-1], dtype=np.int64)  # no samples condition anyone, so all rows weigh alike
-    by_row = {name: getattr(weighing, name)[..., first] for name in _BY_ROW}
-    return ratios, replace(weighing, **by_row)
-
-
-def _with_average(holds: Flags, weighing: Weighing) -> Flags:
-    """Append whether something holds for every candidate that has any weight."""
-    return np.vstack([holds, (holds | (weighing.weights == 0)).all(axis=0)])
+    return ratios, weighing.at(first)
 
 
 def _separating(job: Job, groups: Groups, ratios: Floats) -> Iterator[list[bool]]:

@@ -153,11 +153,12 @@ def _parameter_table(study: CheckedStudy, model: str, units: Units) -> pd.DataFr
     fixed_values = reported_values(candidate, study.ensemble.fits[model].posterior.values[0])
     lines = []
     optional = candidate.optional_rows
+    own_units = [each.unit for records in study.data_sets.values() for each in records.endpoints]
     for row, value in zip(candidate.parameters, fixed_values, strict=True):
         scale = scale_of(candidate, row.name)
         line = {
             "Parameter": row.name,
-            "Meaning": ", ".join(filter(None, [scale, _unit(candidate, row.name, units)])),
+            "Meaning": ", ".join(filter(None, [scale, _unit(candidate, row.name, units, own_units)])),
         }
         if row.name in optional:
             line |= {"Meaning": "coefficient, if it is in", "Prior": str(row.prior or f"{row.value:g}")}
@@ -191,13 +192,12 @@ def _cv(scale: str, sd: float) -> str:
     return percent(sd) if scale == "SD as a fraction" else ""
 
 
-def _unit(candidate: Candidate, name: str, units: Units) -> str:
+def _unit(candidate: Candidate, name: str, units: Units, own_units: list[str | None]) -> str:
     """Empty unless the analysis gives every unit involved, and the parameter's meaning is ours to know."""
-    structure = candidate.structure
-    for error, converted in zip(candidate.errors, structure.converted, strict=True):
+    for error, own in zip(candidate.errors, own_units or [None], strict=False):
         if name == error.base and error.model != "lognormal":
-            return (converted or len(candidate.errors) == 1) * (units.concentration or "")
-    if name not in structure.built_in:
+            return own or units.concentration or ""
+    if name not in candidate.structure.built_in:
         return ""
     known = units.model_dump(exclude_none=True) | ({"volume": units.volume} if units.volume else {})
     try:

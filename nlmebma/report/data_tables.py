@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nlmebma.assessment.covariates import MOST_LEVELS, baseline_covariates, is_categorical
+from nlmebma.assessment.covariates import MOST_LEVELS, baseline_covariates, brief, is_categorical
 from nlmebma.assessment.individual import outlying
 from nlmebma.assessment.validate import comparison_notes
 from nlmebma.records.refusals import label
@@ -40,7 +40,7 @@ def data(study: CheckedStudy) -> pd.DataFrame:
 
 
 def _range(values: pd.Series) -> str:
-    return f"{values.min():.4g} to {values.max():.4g}" if len(values) else MISSING
+    return f"{brief(values.min())} to {brief(values.max())}" if len(values) else MISSING
 
 
 def data_notes(study: CheckedStudy) -> list[str]:
@@ -67,7 +67,7 @@ def covariates(study: CheckedStudy) -> pd.DataFrame:
 def _distribution(values: pd.Series, study: CheckedStudy) -> str:
     known, parts = values.dropna(), []
     if not is_categorical(known, study.ensemble.candidates.values()):
-        parts.append(f"{known.median():.4g} ({_range(known)})")
+        parts.append(f"{brief(known.median())} ({_range(known)})")
     elif known.nunique() > MOST_LEVELS:
         parts.append(f"{known.nunique():,} different values")
     else:

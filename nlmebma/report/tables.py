@@ -13,7 +13,7 @@ from nlmebma.averaging.inclusion import open_questions
 from nlmebma.averaging.sensitivity import weights_without_each
 from nlmebma.averaging.tables import has_best
 from nlmebma.report.checked_study import CheckedStudy
-from nlmebma.report.figures.exposure import METRIC_TITLES
+from nlmebma.report.figures.exposure import exposure_titles
 from nlmebma.report.figures.shared import with_unit
 from nlmebma.report.wording import MISSING, fixed, number, percent
 
@@ -141,12 +141,12 @@ def covariate_effects(effects: pd.DataFrame) -> pd.DataFrame:
             "Covariate": row["covariate"],
             "Value": row["value"],
             "Reference": row["reference"],
-            "Exposure": METRIC_TITLES[row["metric"]],
+            "Exposure": row["title"],
             "Ratio": number(row["q50"]),
             "95% interval": f"{number(row['q2.5'])} to {number(row['q97.5'])}",
             "In the band": percent(row["p_within"]),
         }
-        for row in effects.to_dict("records")
+        for row in effects.assign(title=exposure_titles(effects)).to_dict("records")
     )
 
 
@@ -156,7 +156,8 @@ def diagnostics(study: CheckedStudy) -> pd.DataFrame:
     for name in study.ensemble.ranked:
         fit = study.ensemble.fits[name]
         worst = parameters.loc[parameters["model"] == name, ["ess_bulk", "ess_tail", "rhat"]].astype(float)
-        loso = fit.loso.reindex(columns=["pareto_k"]).astype(float)
+        loso = fit.loso.reindex(columns=["pareto_k", "method"])
+        refitted = loso["method"] == "refitted"
         lines.append(
             {
                 "Model": name,
@@ -166,7 +167,8 @@ def diagnostics(study: CheckedStudy) -> pd.DataFrame:
                 "Least ESS": fixed(worst[["ess_bulk", "ess_tail"]].min().min(), 0),
                 "Largest R-hat": fixed(worst["rhat"].max(), 3),
                 "Divergences": fit.posterior.divergences if fit.posterior.route == "nuts" else MISSING,
-                "Largest Pareto k": fixed(loso["pareto_k"].max()),
+                "Largest Pareto k": fixed(loso["pareto_k"][~refitted].astype(float).max()),
+                "Subjects refitted": refitted.sum() or MISSING,
             }
         )
     return without_empty_columns(pd.DataFrame(lines))

@@ -8,19 +8,21 @@ from nlmebma.stats.censoring import Observed
 
 QUANTILES = (0.05, 0.5, 0.95)
 _BAND = (0.025, 0.5, 0.975)
+_NOMINAL_REPEATS, _MOST_NOMINAL, _NOMINAL_SHARE = 4, 25, 0.8
 _FAR = 1e150  # stands in for an infinite bound, which interpolation would turn into NaN
 _COLUMNS = ["bin", "x", "x_low", "x_high", "n", "statistic", "observed", "censored", "low", "median", "high"]
 
 
 def choose_bins(x: Floats, count: int | None = None) -> Ints:
-    """Bin numbers: a bin for each value if there are few and each recurs, else bins of about equal size.
+    """Bin numbers: a bin for each nominal value, if most samples have one; else bins of about equal size.
 
     Each cut moves to the widest gap nearby, so that samples around one nominal time stay together.
     """
-    distinct, inverse, repeats = np.unique(x, return_inverse=True, return_counts=True)
+    distinct, repeats = np.unique(x, return_counts=True)
     if count is None:
-        if len(distinct) <= 25 and repeats.min() >= 4:
-            return inverse
+        nominal = distinct[repeats >= _NOMINAL_REPEATS]
+        if 0 < len(nominal) <= _MOST_NOMINAL and np.isin(x, nominal).mean() >= _NOMINAL_SHARE:
+            return np.searchsorted((nominal[1:] + nominal[:-1]) / 2, x)  # the others join the nearest
         count = int(np.clip(len(x) // 12, 1, 10))
     position = repeats.cumsum()[:-1] * count / len(x)
     gaps = np.diff(distinct) / (np.abs(distinct[1:]) + np.abs(distinct[:-1]))

@@ -1,6 +1,8 @@
 """Individual residuals, shrinkage, time after dose and covariate effects, against algebra."""
 
+import tomllib
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,13 +10,18 @@ import pytest
 
 from nlmebma.assessment.covariate_effects import covariate_effects
 from nlmebma.assessment.covariates import natural_strata
+from nlmebma.assessment.curves import subject_curves
 from nlmebma.assessment.dose_times import time_after_dose
 from nlmebma.assessment.effects import shrinkage
 from nlmebma.assessment.individual import fitted_rows
 from nlmebma.assessment.leading import leading
+from nlmebma.assessment.reference_subject import median_regimen
 from nlmebma.assessment.vpc import AFTER_DOSE, replicate_study
+from nlmebma.averaging.ensemble import combine
+from nlmebma.inference.fit import fit_candidate
+from nlmebma.spec.analysis import Analysis
 from tests.assessment.simulated import study
-from tests.prediction.building import bolus, doses, model, samples, setting
+from tests.prediction.building import Setting, bolus, doses, model, samples, setting
 
 pytestmark = pytest.mark.stan
 
@@ -102,6 +109,30 @@ def test_covariate_effects_are_ratios_of_closed_forms_mixed_by_weight():
     assert covariate_effects(made.ensemble, same) is None
 
 
+@pytest.mark.parametrize(
+    ("given", "window"),
+    [
+        ([doses(time) for time in (0, 12.5, 24)], (24, 35.5)),
+        ([doses(0, ADDL=3, II=8)], (24, 32)),
+        ([doses(time, RATE=100) for time in range(5)], (0, 48)),  # one infusion, in pieces
+        ([doses(0), doses(0.25, RATE=10)], (0, 48)),  # a load, then an infusion
+        ([doses(0), doses(10).assign(EVID=4)], (10, 48)),
+    ],
+)
+def test_exposure_is_of_one_interval_only_where_dosing_is_regular(given, window):
+    assert median_regimen(setting(only=model()).read(*given, samples(48)))[1] == window
+
+
+@pytest.mark.parametrize(("route", "rate"), [("iv", 200), ("oral", 0)])
+def test_a_curve_of_many_doses_reaches_each_peak(route, rate):
+    made = setting(route, only=model(CL=4, parameters={} if rate else {"KA": 1.0}))
+    records = made.read(doses(0, ADDL=9, II=24, RATE=rate), samples(240))
+    [curve] = subject_curves(made.ensemble, records, [0], level="typical", residual=False, draws=64)
+    peak = 50 * -np.expm1(-0.1) if rate else 5 * 0.2 ** (0.2 / 0.8)
+    highest = pd.Series(curve.quantiles[2]).groupby(curve.times // 24).max()[:10]
+    assert highest.to_numpy() == pytest.approx(peak, rel=0.1)
+
+
 def test_a_derived_covariate_is_moved_as_it_stands():
     effects = {"renal": {"on": ["CL"], "covariate": "CRCL", "form": "power", "reference": 80, "value": 1}}
     data = {"derive": {"CRCL": "80 / SCR + 0 * TIME"}, "covariates": "linear"}
@@ -118,3 +149,22 @@ def test_the_leading_candidates_hold_all_but_a_thousandth_of_the_weight():
         {"heavy": 0.9 / 0.9995, "some": 0.0995 / 0.9995}
     )
     assert leading(made.ensemble, least=3).ranked == ["heavy", "some", "light"]
+
+
+def test_a_covariate_of_the_response_alone_shows_on_that_endpoint():
+    tables = tomllib.loads((Path(__file__).parents[2] / "examples/pkpd/analysis.toml").read_text())
+    del tables["data"]["train"], tables["models"]["sigmoid"]
+    tables["defaults"] |= {"random": [], "effects": ["old"]}
+    tables["effects"] = {
+        "old": {"on": ["BASE"], "covariate": "AGE", "form": "power", "reference": 40, "value": 1}
+    }
+    tables["parameters"] = {"CL": 2, "V": 30, "BASE": 100, "KOUT": 0.1, "IC50": 1.5}
+    tables["parameters"] |= {"sigma_prop_cp": {"sd": 0.1}, "sigma_add_marker": {"sd": 4}}
+    analysis = Analysis(tables)
+    fits = {name: fit_candidate(each, None, seed=1) for name, each in analysis.candidates.items()}
+    made = Setting(analysis, combine(analysis.candidates, fits, None, 1))
+    records = made.read(*(doses(ID=str(age), AGE=age, DVID=1) for age in (20, 40, 80)))
+    ratios = covariate_effects(made.ensemble, records).table.groupby(["endpoint", "value"])["q50"]
+    expected = {("cp", "20"): 1, ("cp", "80"): 1, ("marker", "20"): 0.5, ("marker", "80"): 2}
+    assert ratios.min().to_dict() == pytest.approx(expected, rel=1e-3)
+    assert ratios.max().to_dict() == pytest.approx(expected, rel=1e-3)

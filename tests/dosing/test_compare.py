@@ -128,6 +128,8 @@ def test_a_trough_of_zero_has_no_ratio():
         ({"by": "TIME > 1"}, "row 4: TIME > 1 changes within a subject"),
         ({"level": "individual"}, "must share each draw"),
         ({"within": (1.25, 0.8)}, "not one of ratios"),
+        ({"within": (80, 125)}, "not one of ratios"),
+        ({"within": "0.8:1.25"}, "takes two ends"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(options, message):

@@ -34,7 +34,7 @@ def findings(*arguments, provenance=PROVENANCE, **models):
 def test_with_clearance_doubled_the_page_opens_by_saying_that_calibration_failed():
     report = build_report(*inputs(study(1000, CL=2), only=model()), PROVENANCE)
     assert report.findings[0].text.startswith("Calibration failed for new subjects")
-    assert "predictions are too high" in report.findings[0].text
+    assert re.search(r"predictions are too high \(mean PIT 0\.[0-3]\d\)", report.findings[0].text)
     page = report.files["report.html"].decode()
     assert page.index("Calibration failed") < page.index("The candidate misses") < page.index("<nav>")
     assert len(page) < 10e6

@@ -36,3 +36,8 @@ def test_bins_keep_samples_around_a_nominal_time_together():
     nominal = np.repeat([1.0, 4, 12, 24], [20, 26, 22, 28])
     times = nominal * np.random.default_rng(0).uniform(0.95, 1.05, len(nominal))
     assert choose_bins(times, 4).tolist() == np.unique(nominal, return_inverse=True)[1].tolist()
+
+
+def test_a_few_stray_times_do_not_merge_the_nominal_ones():
+    times = np.array([0.0] * 8 + [24.0] * 8 + [36.0] * 8 + [1, 25, 144])
+    assert choose_bins(times).tolist() == [0] * 8 + [1] * 8 + [2] * 8 + [0, 1, 2]

@@ -1,18 +1,19 @@
 """Covariates' effects on exposure."""
 
-from dataclasses import replace
+import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nlmebma.assessment.covariate_effects import METRICS, CovariateEffects, covariate_effects
-from nlmebma.dosing.compare import BIOEQUIVALENCE
+from nlmebma.assessment.covariates import brief
+from nlmebma.dosing.ratios import BIOEQUIVALENCE
 from nlmebma.report.charts.chart import Axis, Chart, Panel, rows_axis
 from nlmebma.report.charts.layers import BLUE, WASH, boxes, points, rule, segments
-from nlmebma.report.charts.scales import fit_scale
 from nlmebma.report.figures.shared import ROW, NothingToPlotError, Source, chosen_records, ensemble_of
 
-METRIC_TITLES = dict(zip(METRICS, ("AUC", "Peak", "Trough"), strict=True))
+_TITLES = dict(zip(METRICS, ("AUC", "Peak", "Trough"), strict=True))
 
 
 def covariate_forest(source: Source, data: Any = None) -> Chart:
@@ -30,11 +31,8 @@ def covariate_forest(source: Source, data: Any = None) -> Chart:
 def covariate_forest_chart(effects: CovariateEffects) -> Chart:
     """`covariate_forest`, from its numbers."""
     x = Axis("Ratio to the reference", log=True)
-    shared = fit_scale(x, [effects.table[["q2.5", "q97.5"]].to_numpy().ravel(), np.array(BIOEQUIVALENCE)])
-    x = replace(x, limits=(shared.start, shared.end))
     panels: list[Panel] = []
-    for metric, title in METRIC_TITLES.items():
-        table = effects.table[effects.table["metric"] == metric]
+    for title, table in effects.table.groupby(exposure_titles(effects.table), sort=False):
         rows = np.arange(len(table))
         layers = [
             boxes(BIOEQUIVALENCE, (-np.inf, np.inf), WASH, label="{:g} to {:g}".format(*BIOEQUIVALENCE)),
@@ -42,7 +40,20 @@ def covariate_forest_chart(effects: CovariateEffects) -> Chart:
             segments((table["q2.5"], table["q97.5"]), (rows, rows), BLUE, size=2, label="95% interval"),
             points(table["q50"], rows, BLUE, size=7, label="median"),
         ]
-        names = [f"{row.covariate}: {row.value} against {row.reference}" for row in table.itertuples()]
-        y = rows_axis([] if panels else names, len(rows))
-        panels.append(Panel(title, x, y, layers))
-    return Chart(panels, len(panels), max(len(rows), 2.5) * ROW)
+        names = [
+            f"{row.covariate}: {_short(row.value)} against {_short(row.reference)}"
+            for row in table.itertuples()
+        ]
+        y = rows_axis([] if len(panels) % len(METRICS) else names, len(rows))
+        panels.append(Panel(str(title), x, y, layers))
+    return Chart(panels, len(METRICS), max(len(rows), 2.5) * ROW)
+
+
+def exposure_titles(table: pd.DataFrame) -> pd.Series:
+    """What each line of `CovariateEffects.table` is a ratio of."""
+    titles = table["metric"].map(_TITLES)
+    return table["endpoint"] + ": " + titles if "endpoint" in table else titles
+
+
+def _short(text: str) -> str:
+    return brief(float(text)) if re.fullmatch(r"-?\d+\.\d{3,}", text) else text

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nlmebma.assessment.endpoints import Endpoint, endpoints_of
@@ -27,6 +28,7 @@ from nlmebma.report.charts.layers import (
 from nlmebma.report.figures.shared import Source, chosen_records, ensemble_of, outcome_axis, time_axis
 
 _MOST_LIMITS = 3
+_BELOW_THE_OBSERVED = 10  # the factor down to which a log axis follows the simulated quantiles
 
 
 def vpc(
@@ -92,9 +94,10 @@ def _quantiles(title: str, x: Axis, y: Axis, table: pd.DataFrame, limits: Layer)
         _statistic(table[table["statistic"] == name], central=name == "q0.5")
         for name in ("q0.05", "q0.95", "q0.5")
     ]
-    if y.log:  # an additive error takes the simulated bands far below anything that was measured
+    if y.log:  # the simulated bands can reach far below anything that was measured
         seen = table.loc[table["statistic"] != "censored", ["observed", "median"]].to_numpy()
-        y = replace(y, limits=(seen[seen > 0].min() / 3 if (seen > 0).any() else None, None))
+        seen = seen[seen >= seen[:, 0][seen[:, 0] > 0].min(initial=np.inf) / _BELOW_THE_OBSERVED]
+        y = replace(y, limits=(seen.min() / 3 if len(seen) else None, None))
     return Panel(
         title, x, y, [*(part[0] for part in parts), limits, *(layer for part in parts for layer in part[1:])]
     )

@@ -18,7 +18,7 @@ def fit_findings(study: CheckedStudy) -> Iterator[Finding]:
             (f"row {row.row} (ID {row.ID}, {fixed(row.iwres, 1)} SDs)" for row in far.itertuples()), 3
         )
         samples = counted(len(far), "training sample")
-        text = f"Far from the subject's own fit: {samples}, in {rows}. Check the data."
+        text = f"Far from the subject's own fit: {samples}, in {rows}. Check the rows, and the fit."
         yield Finding("Outliers", text, "caution")
     if study.refusals:
         yield Finding("Checks", f"The fit to the training data is unchecked. {study.refusals[0]}", "caution")

@@ -85,7 +85,7 @@ def _on_priors(priors: pd.DataFrame) -> Iterator[str]:
             yield "Halving or doubling a parameter prior's spread moves less than 1% of the weight"
         else:
             yield (
-                f"The parameter prior that matters most is {top['entry']}: "
+                f"The parameter prior that matters most is that of {top['entry']}: "
                 f"{'halving' if top['spread'] < 1 else 'doubling'} its spread moves "
                 f"{probability(top['weight_moved'])} of the weight"
             ) + (f" and puts {quoted(top['leader'])} first" if top["leader_changes"] else "")

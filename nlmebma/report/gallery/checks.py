@@ -17,8 +17,9 @@ from nlmebma.report.figures import (
     scoring,
 )
 from nlmebma.report.figures.predictive_checks import by_stratum, vpc_chart
+from nlmebma.report.figures.shared import by_endpoint
 from nlmebma.report.gallery.pictures import Gallery
-from nlmebma.report.wording import percent
+from nlmebma.report.wording import joined, percent
 
 _MOST_OUTLYING_SUBJECTS = 4
 
@@ -43,12 +44,17 @@ def draw_fit(study: CheckedStudy, gallery: Gallery) -> None:
         )
         hang(goodness_of_fit.observed_individual_chart(study.fitted, train), caption)
     with gallery.attempt("residuals") as hang:
-        shrinkage = 1 - study.fitted["iwres"].std()
+        shrinkages = joined(
+            percent(1 - spread) + f" for {endpoint.name}" * bool(endpoint.name)
+            for endpoint, rows in by_endpoint(train, study.fitted)
+            if (spread := rows["iwres"].std()) < 1
+        )
         hang(
             goodness_of_fit.residuals_chart(study.fitted, train),
             "Individual weighted residuals: each measured sample's distance from its subject's fit, in "
             f"residual SDs. The farthest beyond {OUTLYING:g} are named by their row in the file."
-            + (f" Their shrinkage is {percent(shrinkage)}." if shrinkage > 0 else ""),
+            + f" Their shrinkage is {shrinkages}."
+            * bool(shrinkages),
         )
     if not _has_curves(train):
         return

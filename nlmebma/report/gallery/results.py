@@ -34,23 +34,18 @@ def draw_weights(study: CheckedStudy, gallery: Gallery) -> None:
         hang(weighing.sensitivity(ensemble), caption)
 
 
-def _of_first_endpoint(study: CheckedStudy) -> str:
-    endpoints = study.ensemble.candidates[study.ensemble.best].structure.outputs
-    return f", in {endpoints[0]}," * (len(endpoints) > 1)
-
-
 def draw_covariate_effects(study: CheckedStudy, gallery: Gallery) -> None:
     """The forest plot on exposure."""
     with gallery.attempt("covariate_forest") as hang:
         if effects := study.covariate_effects:
             gallery.record("covariate_effects", effects.table)
+            trough = "at the end" + ", or for a response its lowest value" * ("endpoint" in effects.table)
             hang(
                 exposure.covariate_forest_chart(effects),
-                f"A typical subject's exposure{_of_first_endpoint(study)} with one covariate changed, "
-                "to its 5th or 95th percentile or "
+                "A typical subject's exposure with one covariate changed, to its 5th or 95th percentile or "
                 "to another level, against the reference, who has the median or commonest value of each. All "
                 f"take the doses of ID {effects.subject}; AUC and peak are from time {effects.window[0]:g} "
-                f"to {effects.window[1]:g}, and the trough is at the end. Intervals hold the uncertainty in "
+                f"to {effects.window[1]:g}, and the trough is {trough}. Intervals hold the uncertainty in "
                 "the model and its parameters: a candidate without the effect puts its weight at 1.",
             )
 
