@@ -34,7 +34,9 @@ class Family:
 
     @property
     def ess(self) -> float:
-        return float(self.posterior.diagnostics["ess_bulk"].min())
+        """Of the subsets, which are drawn more often than the other parameters."""
+        probability, se = self.under()[["probability", "se"]].to_numpy().T
+        return max(probability @ (1 - probability) / (se @ se), self.posterior.diagnostics["ess_bulk"].min())
 
     def under(self, entry: str = "", spread: float = 1.0) -> pd.DataFrame:
         """The effects' probabilities under a changed prior, or as written if the family has no such prior."""

@@ -18,7 +18,7 @@ from nlmebma.stats.psis import normalise, resample_in_order
 LARGEST_DIVERGENT_SHARE = 0.005
 #: Draws that are resampled for each effective one. This many lose under a twentieth of the weights' ESS.
 _DRAWS_PER_EFFECTIVE = 4
-RESAMPLED_SHARE = 0.95
+_RESAMPLED_SHARE = 0.95
 
 
 def as_posterior(
@@ -53,9 +53,12 @@ def from_sample(candidate: Candidate, space: Space, sample: Sample, rng: np.rand
     ess = min(sample.ess, len(kept) ** 2 / float(np.sum(np.bincount(kept) ** 2)))
     values = space.values(sample.scores[kept])
     posterior = as_posterior(candidate, "importance", 1, values, sample.effects[kept], ess)
-    return replace(
-        posterior, log_likelihood=sample.log_likelihood[kept], included=space.included(sample.scores[kept])
-    )
+    return replace(posterior, log_likelihood=sample.log_likelihood[kept])
+
+
+def sample_shortfall(sample: Sample, goal: Goal) -> float:
+    """The factor by which weighted draws must still grow to meet the goal."""
+    return max(goal.ess / _RESAMPLED_SHARE / sample.ess, (sample.se / goal.se) ** 2)
 
 
 def smallest_ess(posterior: Posterior) -> pd.Series:

@@ -10,10 +10,10 @@ import pandas as pd
 from nlmebma.arrays import Floats
 from nlmebma.inference import nuts
 from nlmebma.inference.diagnostics import (
-    RESAMPLED_SHARE,
     as_posterior,
     from_sample,
     ran_out_note,
+    sample_shortfall,
     smallest_ess,
 )
 from nlmebma.inference.fixed import fixed_route
@@ -148,7 +148,7 @@ class Fitting:
         before = likelihood.spent
 
         def shortfall(sample: Sample) -> float:
-            lacking = max(goal.ess / RESAMPLED_SHARE / sample.ess, (sample.se / goal.se) ** 2)
+            lacking = sample_shortfall(sample, goal)
             self.stages.report(max(1 / lacking, (likelihood.spent - before) / goal.budget), sample.se)
             return lacking
 

@@ -21,6 +21,8 @@ from nlmebma.inference.subsets.chooser import Chooser
 from nlmebma.inference.subsets.given_subset import Line
 from nlmebma.inference.subsets.proposal import Learnt, Patch
 from nlmebma.inference.subsets.quadratic import Quadratic
+from nlmebma.inference.subsets.redrawing import Redrawn
+from nlmebma.inference.subsets.sampling import FamilyDraws
 from nlmebma.inference.subsets.sharing import Shared
 from nlmebma.inference.weighted import Sample
 from nlmebma.stats.proposals import StudentMixture
@@ -30,7 +32,7 @@ from nlmebma.subjects.integral import Allotment
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError)
 
 _IN_STAGES = (Screen, Regions, Peak, Estimate, Guide, Allotment, Sample, StudentMixture)
-_IN_FAMILIES = (Shared, Learnt, Patch, Quadratic, Line, Chooser)
+_IN_FAMILIES = (Shared, Learnt, Patch, Quadratic, Line, Chooser, FamilyDraws, Redrawn)
 _TYPES = {kind.__name__: kind for kind in (Fit, Posterior, Evidence, *_IN_STAGES, *_IN_FAMILIES)}
 _OUTLINE = "outline"
 

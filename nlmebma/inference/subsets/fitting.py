@@ -1,22 +1,23 @@
 """A family's stages: screen, search, posterior and evidence, leave-one-out, sensitivity."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from nlmebma.inference.diagnostics import RESAMPLED_SHARE, from_sample, ran_out_note
+from nlmebma.inference.diagnostics import ran_out_note, sample_shortfall
 from nlmebma.inference.goals import Goal
 from nlmebma.inference.importance import Adaptation
 from nlmebma.inference.likelihood import Guide, StudyLikelihood
-from nlmebma.inference.results import SENSITIVITY_COLUMNS, Evidence, Fit, Posterior
+from nlmebma.inference.results import SENSITIVITY_COLUMNS, Evidence, Fit
 from nlmebma.inference.screen import Screen, estimates_table, rough_weights
 from nlmebma.inference.search import Regions
 from nlmebma.inference.stages import Stages
 from nlmebma.inference.subsets.locating import all_regions, core_of, first_proposal, first_regions
-from nlmebma.inference.subsets.other_priors import OtherPriors, inclusion_of
+from nlmebma.inference.subsets.other_priors import OtherPriors
 from nlmebma.inference.subsets.proposal import FamilyProposal, Learnt
+from nlmebma.inference.subsets.sampling import FamilyDraws, FamilySampler
 from nlmebma.inference.subsets.sharing import Shared
 from nlmebma.inference.subsets.space import FamilySpace
 from nlmebma.inference.subsets.surface import Surface
@@ -25,7 +26,6 @@ from nlmebma.inference.weighted import Sample
 from nlmebma.stats.psis import log_mean, resample, temper
 
 _SCREEN_DRAWS = 256
-_BUDGETS = 2  # of an ordinary candidate's: inclusion probabilities need some five times its effective draws
 
 
 class FamilyFitting:
@@ -50,16 +50,17 @@ class FamilyFitting:
 
     def share(self, rng: np.random.Generator) -> Shared:
         """A light fit, as its subsets need it."""
-        _, guide, _, learnt = self._sample(self.search(), Goal.light(), rng)
+        _, guide, learnt = self._sample(self.search(), Goal.light(), rng)
         patches = tuple(patch for patch in learnt.patches if patch.power == 1)
         return Shared(patches, self.surface.owner, guide.allotment)
 
     def fit(self, goal: Goal) -> Fit:
         space, likelihood, stages, regions = self.space, self.likelihood, self.stages, self.search()
-        posterior, guide, sample, learnt = stages.run(
+        draws, guide, learnt = stages.run(
             f"{goal.name}-importance", "fit", "sampling subsets", lambda rng: self._sample(regions, goal, rng)
         )
         stages.count("evidence", np.zeros(2))  # it came with the posterior
+        sample, posterior = draws.weighted, draws.posterior(space)
         evidence = Evidence(sample.log_evidence, sample.se, "importance")
         proposal = FamilyProposal(space, self.surface, learnt)
         variants = Variants(likelihood, self._with_nothing_in(regions), sample, proposal, goal, stages.report)
@@ -70,7 +71,7 @@ class FamilyFitting:
 
         def vary(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
             likelihood.guide = guide
-            together, inclusion = OtherPriors(likelihood, proposal, sample, goal).tables(rng)
+            together, inclusion = OtherPriors(likelihood, proposal, draws, goal).tables(rng)
             singly = variants.prior_sensitivity(evidence, rng)
             tables = [table[SENSITIVITY_COLUMNS] for table in (together, singly) if len(table)]
             return pd.concat(tables, ignore_index=True), inclusion
@@ -79,7 +80,7 @@ class FamilyFitting:
             f"{goal.name}-sensitivity", "sensitivity", "varying the priors", vary
         )
         notes = ran_out_note(posterior, evidence, goal)
-        if not notes and (worst := inclusion_of(space, sample)["se"].max()) > goal.inclusion_se:
+        if not notes and (worst := draws.inclusion(space)["se"].max()) > goal.inclusion_se:
             notes = (f"Its budget ran out at a standard error of {worst:.3f} in an inclusion probability.",)
         data_hash, timings = likelihood.model.records.content_hash, stages.table()
         return Fit(
@@ -108,16 +109,16 @@ class FamilyFitting:
 
     def _sample(
         self, regions: Regions, goal: Goal, rng: np.random.Generator
-    ) -> tuple[Posterior, Guide, Sample, Learnt]:
-        space, likelihood, before = self.space, self.likelihood, self.likelihood.spent
-        budget = _BUDGETS * goal.budget
+    ) -> tuple[FamilyDraws, Guide, Learnt]:
+        likelihood, before, proposal = self.likelihood, self.likelihood.spent, self._start(regions, rng)
+        sampler = FamilySampler(
+            likelihood, proposal, partial(sample_shortfall, goal=goal), goal.inclusion_se, rng
+        )
 
         def shortfall(sample: Sample) -> float:
-            errors = sample.se / goal.se, inclusion_of(space, sample)["se"].max() / goal.inclusion_se
-            lacking = max(goal.ess / RESAMPLED_SHARE / sample.ess, max(errors) ** 2)
-            self.stages.report(max(1 / lacking, (likelihood.spent - before) / budget), sample.se)
+            lacking = sampler.lacking(sample)
+            self.stages.report(max(1 / lacking, (likelihood.spent - before) / goal.budget), sample.se)
             return lacking
 
-        proposal = self._start(regions, rng)
-        sample = Adaptation(likelihood, proposal, rng).sample(shortfall, budget)
-        return from_sample(space.candidate, space, sample, rng), likelihood.guide, sample, proposal.learnt
+        sample = Adaptation(likelihood, proposal, rng).sample(shortfall, goal.budget)
+        return sampler.draws(sample), likelihood.guide, proposal.learnt

@@ -83,12 +83,28 @@ class FamilyProposal:
                 patch.core.draw(count, rng) + patch.quadratic.shift(features) for patch in learnt.patches
             ]
             scores[:, space.core] = np.array(cores)[chosen]
-            density = logsumexp(self._log_densities(scores, features, given), axis=0)
-            parts.append(
-                (scores, space.log_prior(scores) - density - learnt.chooser.log_probability(included))
-            )
+            parts.append((scores, self._log_ratio(scores, features, given)))
         scores, log_ratio = map(np.concatenate, zip(*parts, strict=True))
         return scores, log_ratio
+
+    def alternatives(
+        self, scores: Floats, patch: int, count: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each of a patch's draws, and then other subsets and coefficients with the same core less its shift.
+
+        Returns (S, count) scores, the changes in their features, and log ratios of prior to proposal.
+        """
+        space, shape = self.space, (len(scores), count)
+        included = self.learnt.chooser.draw(len(scores) * count, rng)
+        included[::count] = space.included(scores)
+        given = self._given(included)
+        others = space.join(scores[:, space.core].repeat(count, axis=0), given[patch].draw(rng), included)
+        others[::count] = scores
+        features = self.surface.features(space, others)
+        changes = features - features[::count].repeat(count, axis=0)
+        others[:, space.core] += changes @ self.learnt.patches[patch].quadratic.shear.T
+        log_ratio = self._log_ratio(others, features, given) + self._log_shares(given)[patch]
+        return others.reshape(*shape, -1), changes.reshape(*shape, -1), log_ratio.reshape(shape)
 
     def rehearse(self, most: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Fit the chooser and the lines to the quadratics, which costs no evaluations.
@@ -125,10 +141,8 @@ class FamilyProposal:
     def learn(self, scores: Floats, weights: Floats, outsized: Floats, rng: np.random.Generator) -> None:
         matter = weights > 1e-2 / len(weights)
         scores, weights = scores[matter], weights[matter] / weights[matter].sum()
-        owned, claims = (
-            weights * self._responsibilities(scores),
-            self._responsibilities(outsized).argmax(axis=0),
-        )
+        owned = weights * normalise(self.log_responsibilities(scores), axis=0)
+        claims = self.log_responsibilities(outsized).argmax(axis=0)
         patches = [
             self._moved(patch, scores, own, outsized[claims == k], rng, 1 / np.sum(weights**2))
             for k, (patch, own) in enumerate(zip(self.learnt.patches, owned, strict=True))
@@ -198,13 +212,19 @@ class FamilyProposal:
             for patch, each in zip(self.learnt.patches, given, strict=True)
         ]
 
-    def _responsibilities(self, scores: Floats) -> Floats:
+    def _log_ratio(self, scores: Floats, features: Floats, given: list[GivenSubsets]) -> Floats:
+        density = logsumexp(self._log_densities(scores, features, given), axis=0)
+        subsets = self.learnt.chooser.log_probability(self.space.included(scores))
+        return self.space.log_prior(scores) - density - subsets
+
+    def log_responsibilities(self, scores: Floats) -> Floats:
+        """The chance that each patch made each draw, (patches, S), not normalised."""
         space = self.space
         parts = [
             self._log_densities(part, self.surface.features(space, part), self._given(space.included(part)))
             for part in _chunks(scores)
         ]
-        return normalise(np.hstack(parts), axis=0)
+        return np.hstack(parts)
 
 
 def _chunks(rows: np.ndarray) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 from nlmebma.arrays import Floats
 from nlmebma.inference.likelihood import LOG_ZERO, StudyLikelihood
 from nlmebma.model.model import Model
+from nlmebma.subjects.summaries import Law
 
 _DIFFERENCE = 1e-3  # large enough to stand above a solver's error
 
@@ -20,6 +21,9 @@ class Quadratic:
     precision: Floats
     shear: Floats  # (C, F): how far the core scores follow each feature
     memo: Floats  # the subjects' summaries there
+    tug: (
+        Floats  # (d, N, F): what each feature, with its shear, adds to the slopes in the subjects' deviations
+    )
 
     def shift(self, features: Floats) -> Floats:
         """How far the core scores lie from where they do at the centre."""
@@ -39,7 +43,7 @@ def expand(probe: StudyLikelihood, core: Floats, features: Floats, memo: Floats)
     on_sigmas = [effect for effect in candidate.effects if sigmas & set(effect.on)]
     scaled = sigmas & {name for effect in on_sigmas for name in effect.on}
     coefficients = {name for effect in candidate.effects for name in effect.coefficients}
-    information = _information(probe.model, values, z)
+    information, across = _information(probe.model, values, z)
     if on_sigmas:
         acts = np.isin(probe.space.names, [*scaled, *(n for each in on_sigmas for n in each.coefficients)])
         information += _information_in_scale(probe.model, values, z) * np.outer(acts, acts)
@@ -56,21 +60,29 @@ def expand(probe: StudyLikelihood, core: Floats, features: Floats, memo: Floats)
     strengths, axes = np.linalg.eigh(information[size:, size:] + information[size:, :size] @ shear)
     precision = (axes * np.maximum(strengths, 0)) @ axes.T
     pull = slope[size:] + (slope[:size] - core) @ shear + precision @ features
-    return Quadratic(features, pull, precision, shear, memos[0])
+    back = np.linalg.inv(Law.of(probe.model, values[:1]).cholesky[0])
+    tug = -(back.T @ (across[..., size:] + across[..., :size] @ shear)).swapaxes(0, 1)
+    return Quadratic(features, pull, precision, shear, memos[0], tug)
 
 
-def _information(model: Model, values: Floats, z: Floats) -> Floats:
-    """Gauss-Newton's, less what each subject's effects (N, d) take up. Later `values` each move one score."""
+def _information(model: Model, values: Floats, z: Floats) -> tuple[Floats, Floats]:
+    """Gauss-Newton's, less what each subject's effects (N, d) take up; and that between effects and scores.
+
+    Later `values` each move one score.
+    """
     d = model.n_effects
+    everyone = np.zeros((*z.shape, len(values) - 1))
     by_score = _slopes(model.residuals(values, np.broadcast_to(z, (len(values), 1, *z.shape)))[1][:, 0])
     if not (d and len(model.observed)):
-        return by_score @ by_score.T
+        return by_score @ by_score.T, everyone
     moved = z + _DIFFERENCE * np.eye(d + 1, d, -1)[:, None]
     by_effect = _slopes(model.residuals(values[:1], moved[None])[1][0]).T
     first = np.flatnonzero(np.diff(model.observed_subject, prepend=-1))
     within = np.add.reduceat(by_effect[:, :, None] * by_effect[:, None], first) + np.eye(d)
     across = np.add.reduceat(by_effect[:, :, None] * by_score.T[:, None], first)
-    return by_score @ by_score.T - np.tensordot(across, np.linalg.solve(within, across), ([0, 1], [0, 1]))
+    everyone[model.observed_subject[first]] = across
+    taken_up = np.tensordot(across, np.linalg.solve(within, across), ([0, 1], [0, 1]))
+    return by_score @ by_score.T - taken_up, everyone
 
 
 def _information_in_scale(model: Model, values: Floats, z: Floats) -> Floats:
