@@ -1,8 +1,8 @@
-"""The untruncated distributions behind priors, as plain scipy.special calls.
+"""The untruncated distributions behind priors.
 
-scipy.stats is avoided for measured reasons. Importing it adds two fifths to the imports of a prediction
-or a check, a call on one value costs some 15 times as much, and its t and beta quantiles are wrong far
-into the tails, which normal scores reach.
+Importing scipy.stats adds two thirds to a prediction's start-up, so only the rarer densities come from it,
+when a fit or a plot asks for them. The rest is scipy.special, mended far into the tails, which normal
+scores reach.
 """
 
 from collections.abc import Callable
@@ -35,13 +35,10 @@ def _lognormal_logpdf(x: Floats, log_median: float, sd: float) -> Floats:
     return np.where(x > 0, _normal_logpdf(np.log(x), log_median, sd) - np.log(x), -np.inf)
 
 
-def _gamma_logpdf(x: Floats, shape: float, rate: float) -> Floats:
-    return special.xlogy(shape - 1, x) - rate * x + shape * np.log(rate) - special.gammaln(shape)
+def _logpdf(name: str, x: Floats, *shapes: float, loc: float = 0, scale: float = 1) -> Floats:
+    from scipy import stats
 
-
-def _t_logpdf(x: Floats, df: float, location: float, scale: float) -> Floats:
-    kernel = -(df + 1) * np.log(np.hypot(1, (x - location) / (scale * np.sqrt(df))))
-    return kernel - special.betaln(0.5, df / 2) - 0.5 * np.log(df) - np.log(scale)
+    return getattr(stats, name).logpdf(x, *shapes, loc, scale)
 
 
 def _t_cdf(t: Floats, df: float) -> Floats:
@@ -53,11 +50,6 @@ def _t_ppf(p: Floats, df: float) -> Floats:
     """Invert the t's CDF; `stdtrit` alone overflows to the wrong sign far into the tail."""
     power_law = -np.sqrt(df) * np.exp(-(np.log(p) + np.log(df) + special.betaln(0.5, df / 2)) / df)
     return np.where(power_law < -1e7 * np.sqrt(df), power_law, special.stdtrit(df, p))
-
-
-def _beta_logpdf(x: Floats, a: float, b: float, low: float, high: float) -> Floats:
-    kernel = special.xlogy(a - 1, x - low) + special.xlogy(b - 1, high - x)
-    return kernel - special.betaln(a, b) - (a + b - 1) * np.log(high - low)
 
 
 def _unit_beta_ppf(p: Floats, a: float, b: float) -> Floats:
@@ -82,21 +74,21 @@ FAMILIES = {
         isf=lambda p, mean, sd: np.exp(mean - sd * special.ndtri(p)),
     ),
     "gamma": Family(
-        _gamma_logpdf,
+        lambda x, shape, rate: _logpdf("gamma", x, shape, scale=1 / rate),
         cdf=lambda x, shape, rate: special.gammainc(shape, rate * x),
         sf=lambda x, shape, rate: special.gammaincc(shape, rate * x),
         ppf=lambda p, shape, rate: special.gammaincinv(shape, p) / rate,
         isf=lambda p, shape, rate: special.gammainccinv(shape, p) / rate,
     ),
     "student-t": Family(
-        _t_logpdf,
+        lambda x, df, location, scale: _logpdf("t", x, df, loc=location, scale=scale),
         cdf=lambda x, df, location, scale: _t_cdf((x - location) / scale, df),
         sf=lambda x, df, location, scale: _t_cdf((location - x) / scale, df),
         ppf=lambda p, df, location, scale: location + scale * _t_ppf(p, df),
         isf=lambda p, df, location, scale: location - scale * _t_ppf(p, df),
     ),
     "beta": Family(
-        _beta_logpdf,
+        lambda x, a, b, low, high: _logpdf("beta", x, a, b, loc=low, scale=high - low),
         cdf=lambda x, a, b, low, high: special.betainc(a, b, (x - low) / (high - low)),
         sf=lambda x, a, b, low, high: special.betainc(b, a, (high - x) / (high - low)),
         ppf=lambda p, a, b, low, high: low + (high - low) * _unit_beta_ppf(p, a, b),

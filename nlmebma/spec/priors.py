@@ -27,7 +27,6 @@ class _Tail:
     sign: int
     bound: float
     cut: float  # the untruncated probability beyond the bound
-    density: float  # the untruncated density at the bound, where something is cut
 
 
 @dataclass(frozen=True)
@@ -122,12 +121,16 @@ class Prior:
 
     @cached_property
     def _tails(self) -> tuple[_Tail, _Tail]:
-        def tail(sign: int, bound: float, beyond: str) -> _Tail:
-            cut = float(self._call(beyond, bound))
-            with np.errstate(over="ignore"):
-                return _Tail(sign, bound, cut, float(np.exp(self._call("logpdf", bound))) if cut else 0.0)
+        return (
+            _Tail(1, self.lower, float(self._call("cdf", self.lower))),
+            _Tail(-1, self.upper, float(self._call("sf", self.upper))),
+        )
 
-        return tail(1, self.lower, "cdf"), tail(-1, self.upper, "sf")
+    @cached_property
+    def _density_at(self) -> dict[_Tail, float]:
+        """The untruncated density at each bound that cuts something off."""
+        with np.errstate(over="ignore"):
+            return {tail: float(np.exp(self._call("logpdf", tail.bound))) for tail in self._tails if tail.cut}
 
     @cached_property
     def _median(self) -> float:
@@ -143,11 +146,13 @@ class Prior:
         masses = self._call("cdf" if tail.sign > 0 else "sf", x) - tail.cut
         if not tail.cut:
             return masses
-        return np.where(masses < _NEAR_BOUND * tail.cut, np.abs(x - tail.bound) * tail.density, masses)
+        return np.where(
+            masses < _NEAR_BOUND * tail.cut, np.abs(x - tail.bound) * self._density_at[tail], masses
+        )
 
     def _value_at(self, masses: Floats, tail: _Tail) -> Floats:
         """Invert `_mass_to`."""
         x = self._call("ppf" if tail.sign > 0 else "isf", tail.cut + masses)
-        near = masses < _NEAR_BOUND * tail.cut
-        x[near] = tail.bound + tail.sign * masses[near] / tail.density
+        if (near := masses < _NEAR_BOUND * tail.cut).any():
+            x[near] = tail.bound + tail.sign * masses[near] / self._density_at[tail]
         return x

@@ -1,4 +1,8 @@
-"""A fit, or one of its stages, as an .npz archive."""
+"""A fit, or one of its stages, as an .npz archive.
+
+These are nested records, not labelled arrays, and every prediction reads them: netCDF through xarray takes
+six times as long for each. What other programs read is posterior.nc.
+"""
 
 import dataclasses
 import json
