@@ -1,6 +1,5 @@
 """The README's example and the tutorial, run as they are written; and the manual's links."""
 
-import math
 import re
 import shlex
 import shutil
@@ -28,16 +27,18 @@ def follow(page):
 
 @pytest.mark.stan
 @pytest.mark.slow
-def test_the_readme_shows_its_examples_weights(tmp_path, monkeypatch):
+def test_the_readme_shows_its_examples_results(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "data", "data")
     follow(ROOT / "README.md")
+    page = (ROOT / "README.md").read_text("utf-8")
     for row in pd.read_csv("results/weights.csv").itertuples():
-        (line,) = re.findall(
-            rf"^\s*{row.model}\s+\d.*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE
-        )
-        shown, se = map(float, re.search(r"(-\d+\.\d+) \((\d\.\d+)\)", line).groups())
-        assert row.log_evidence == pytest.approx(shown, abs=3.5 * math.hypot(se, row.log_evidence_se))
+        (shown,) = re.findall(rf"^{row.model} .* (-\d+\.\d+)", page, re.MULTILINE)
+        assert row.log_evidence == pytest.approx(float(shown), abs=0.1)
+    peaks = pd.read_csv("ratios.csv", index_col="model").query("metric == 'cmax'")
+    for model, row in peaks[["q50", "q2.5", "q97.5", "p_within"]].iterrows():
+        (line,) = re.findall(rf"^\| `{model}` .*", page, re.MULTILINE)
+        assert row.tolist() == pytest.approx(list(map(float, re.findall(r"\d\.\d+", line))), abs=0.04)
 
 
 @pytest.mark.stan

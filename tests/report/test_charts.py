@@ -14,7 +14,8 @@ from nlmebma.report.charts.layers import BLUE, RED, band, boxes, line, points, r
 from nlmebma.report.charts.layout import WIDTH, lay_out
 from nlmebma.report.charts.scales import fit_scale, round_values, tick_label
 from nlmebma.report.charts.svg import to_svg
-from nlmebma.report.figures.shared import spans_decades
+from nlmebma.report.figures.shared import spans_decades, time_axis
+from tests.prediction.building import doses, model, setting
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -92,3 +93,12 @@ def test_long_names_leave_the_panels_room():
     panels = [Panel("", Axis(), rows_axis(["x" * 500]), [])] * 2
     for frame in lay_out(Chart(panels, 2)).frames:
         assert frame.width > 100 and frame.left + frame.width < WIDTH
+
+
+@pytest.mark.stan
+@pytest.mark.parametrize(
+    ("times", "log"),
+    [([0.1, 0.5, 2, 20, 70], True), ([0, 0.5, 2, 20, 70], False), ([0.5, 6, 24, 72, 120], False)],
+)
+def test_time_is_logarithmic_where_the_samples_crowd_at_its_start(times, log):
+    assert time_axis(setting(only=model()).read(doses()), values=times).log == log

@@ -74,10 +74,11 @@ def _against(
 def npde(validation: Validation, model: str = "average") -> Chart:
     """Normalised prediction distribution errors against time and prediction, at each level."""
     records, panels = validation.records, []
+    along = records.predictor or "TIME"
     for level in validation.levels:
         for endpoint, rows in by_endpoint(records, validation.rows_of(level, model).dropna(subset="DV")):
             axes = {
-                records.predictor or "TIME": time_axis(records),
+                along: time_axis(records, values=rows[along]),
                 "q50": outcome_axis(endpoint, rows["q50"], None, "Predicted median"),
             }
             title = endpoint.titled(LEVEL_TITLES[level])
@@ -94,9 +95,10 @@ def residuals(source: Source) -> Chart:
 def residuals_chart(fitted: pd.DataFrame, train: Records) -> Chart:
     """`residuals`, from `fitted_rows`."""
     fitted, panels = fitted.assign(after_dose=time_after_dose(train)[fitted.index]), []
-    times = {train.predictor or "TIME": time_axis(train)}
+    along = train.predictor or "TIME"
+    times = {along: time_axis(train, values=fitted[along])}
     if (fitted["after_dose"] < fitted["TIME"]).any():
-        times["after_dose"] = time_axis(train, "Time after dose")
+        times["after_dose"] = time_axis(train, "Time after dose", fitted["after_dose"])
     for endpoint, rows in by_endpoint(train, fitted):
         far = outlying(rows).head(_MOST_NAMED)
         for x, axis in (

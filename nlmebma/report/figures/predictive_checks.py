@@ -62,7 +62,8 @@ def vpc_chart(
 ) -> Chart:
     """A panel for each endpoint in each table of `Replicates.vpc`, under its title."""
     times = against.casefold() in ("time", AFTER_DOSE)
-    x = time_axis(records, against.capitalize()) if times else Axis(against)
+    centres = np.concatenate([table["x"] for table in tables.values()])
+    x = time_axis(records, against.capitalize(), centres) if times else Axis(against)
     panels, shares = [], {}
     for endpoint in endpoints_of(records):
         samples = records.events[endpoint.events & records.is_observation]

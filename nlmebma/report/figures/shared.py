@@ -17,6 +17,7 @@ PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # 
 ROW = 24  # pixels for a line of a bar or forest plot
 
 _DECADES = 50  # the ratio between the 2% and 98% points from which an axis is logarithmic
+_CROWDED = 0.07  # the share of a time axis that is too little for half of its values
 _MOST_NOT_POSITIVE = 0.15  # the share of values that a log axis may have to show at its foot
 
 
@@ -77,9 +78,15 @@ def with_unit(label: str, unit: str | None) -> str:
     return f"{label} ({unit})" if unit else label
 
 
-def time_axis(records: Records, label: str = "Time") -> Axis:
-    """An axis in the file's unit of time, or that of the predictor which takes its place."""
-    return Axis(records.predictor or with_unit(label, records.units.time))
+def time_axis(records: Records, label: str = "Time", values: ArrayLike = ()) -> Axis:
+    """An axis in the file's unit of time, or that of the predictor which takes its place.
+
+    It is logarithmic if half of the `values` would otherwise crowd at its start.
+    """
+    known = np.asarray(values, dtype=float)
+    known = known[~np.isnan(known)]
+    crowded = len(known) and known.min() > 0 and np.median(known) < _CROWDED * known.max()
+    return Axis(records.predictor or with_unit(label, records.units.time), bool(crowded))
 
 
 def spans_decades(values: ArrayLike) -> bool:
