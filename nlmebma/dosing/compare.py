@@ -93,7 +93,7 @@ def compare(
 
 
 def _checked_range(within: tuple[float | None, float | None]) -> tuple[float, float]:
-    if np.shape(within) != (2,):
+    if np.array(within, dtype=object).shape != (2,):
         raise InputError(f"within takes two ends, as in within=(0.8, 1.25), not {within!r}.")
     low, high = within
     low, high = low or 0.0, np.inf if high is None else high

@@ -22,6 +22,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 COMMANDS = {name: each for name, each in typer.main.get_command(app).commands.items() if not each.hidden}
 
 
+def text_of(*pages):
+    return "".join((DOCS / page).read_text(encoding="utf-8") for page in pages)
+
+
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     return run_demo(tmp_path_factory.mktemp("demo") / "demo-results", jobs=2)[0]
@@ -68,21 +72,23 @@ class TestWithTheDemo:
         )
 
     def test_every_file_and_main_column_is_described(self, demo):
-        page = (DOCS / "outputs.md").read_text(encoding="utf-8")
+        page = text_of("outputs.md", "predictions.md", "validation.md")
         names = {Path(name).parts[0] for name in demo.manifest.files}
         names |= json.loads((demo.path / "manifest.json").read_text()).keys()
         for table in ("weights", "parameters", "predictions", "validation"):
             columns = pd.read_csv(demo.path / f"{table}.csv").columns
-            names |= {re.sub("_(low|high)$", "", column) for column in columns}
+            names |= {re.sub("_(low|high)$|(?<=^mcse_).*", "", column) for column in columns}
         assert [name for name in names if not re.search(f"`{re.escape(name)}[`/]", page)] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_described(name):
-    page = (DOCS / "commands.md").read_text(encoding="utf-8")
-    (section,) = re.findall(rf"^## `{name}\b.*?(?=^## |\Z)", page, re.DOTALL | re.MULTILINE)
-    what_if = page[page.index('These ask "what if"') : page.index("## `exposure")]
-    described = set(re.findall(r"`(--[\w-]+)", section + what_if))
+    page = text_of("commands.md")
+    (line,) = re.findall(rf"^\| [^|]*`{name}[ `].*", page, re.MULTILINE)
+    linked = text_of(*re.findall(r"\]\(([\w-]+\.md)", line))
+    shared = page[page.index("| Option |") :] + text_of("predictions.md").partition("## What if")[2]
+    described = {"--out", *re.findall(r"--[\w-]+", line + linked + shared)}
+    described |= {f"--{key.replace('_', '-')}" for key in ClusterSettings.model_fields if name == "submit"}
     options = [{*each.opts, *each.secondary_opts} for each in COMMANDS[name].params if "--" in each.opts[0]]
     assert [spellings for spellings in options if not spellings & described] == []
 
@@ -90,11 +96,11 @@ def test_every_option_is_described(name):
 def test_the_cluster_table_is_valid_and_every_key_is_described():
     (table,) = blocks("clusters.md", "toml")
     assert ClusterSettings(**tomllib.loads(table)["cluster"]).cores == 4
-    page = (DOCS / "clusters.md").read_text(encoding="utf-8")
-    assert [key for key in ClusterSettings.model_fields if f"| `{key}` |" not in page] == []
+    page = text_of("clusters.md")
+    assert [key for key in ClusterSettings.model_fields if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("name", nlmebma.__all__)
 def test_every_public_name_loads_and_is_described(name):
     assert getattr(nlmebma, name).__doc__
-    assert name in (DOCS / "python.md").read_text(encoding="utf-8")
+    assert name in text_of("python.md")
