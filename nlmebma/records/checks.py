@@ -12,7 +12,7 @@ from nlmebma.records.refusals import Place, labels, listed
 from nlmebma.records.scoring import check_scorable
 from nlmebma.records.structure_checks import check_structure
 from nlmebma.spec.candidate import DOSING_PARAMETERS, Candidate, Effect
-from nlmebma.spec.expressions import columns_of, find_column, folded
+from nlmebma.spec.expressions import columns_of, find_column, folded, tested_for_negatives
 from nlmebma.spec.names import SWITCHES
 
 
@@ -34,6 +34,7 @@ def check_design(candidate: Candidate, records: Records, train: Records | None) 
         )
     for expression in (*candidate.structure.columns, *(name for name, _, _ in candidate.valid)):
         records.covariate(expression)
+    _check_missing_codes(candidate, records, place)
     for effect in {effect.name: effect for effect in candidate.effects}.values():
         if effect.form == "categorical":
             _check_levels(candidate, effect, records, train, place)
@@ -103,12 +104,26 @@ def _check_doses(candidate: Candidate, records: Records, place: Place) -> None:
             )
 
 
+def _check_missing_codes(candidate: Candidate, records: Records, place: Place) -> None:
+    """Refuse -99 in a column that an effect, an equation or `derive` would take for a number."""
+    structure, read = candidate.structure, columns_of(*candidate.numeric_covariates)
+    given, derived = records.sources(read)
+    expressions = (
+        *(records.derived[name] for name in derived),
+        *(effect.covariate for effect in candidate.effects if effect.form != "categorical"),
+        *([each.text for each in structure.equations] or structure.columns),
+    )
+    of_data = set(map(str.upper, (*given, *read)))
+    for expression in dict.fromkeys(expressions):
+        names = of_data.intersection(map(str.upper, columns_of(expression)))
+        for name in sorted(names - tested_for_negatives(expression)):
+            column = find_column(name, records.covariates.columns)
+            if column and records.covariates[column].dtype == float:
+                refuse_missing_codes(records.by_row(records.covariates[column], column), place)
+
+
 def _check_numbers(effect: Effect, records: Records, place: Place) -> None:
     values = records.by_row(records.covariate(effect.covariate), effect.covariate)
-    for name in columns_of(effect.covariate):
-        column = find_column(name, records.covariates.columns)
-        if column and records.covariates[column].dtype == float:
-            refuse_missing_codes(records.by_row(records.covariates[column], column), place)
     if effect.form in ("power", "maturation"):
         place.refuse(
             values <= 0,

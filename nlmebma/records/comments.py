@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from nlmebma.records.cells import NUMBER
+from nlmebma.records.names import ALIASES
 from nlmebma.records.refusals import Place
 from nlmebma.records.remedies import Remedy
 from nlmebma.records.vocabulary import suggests
@@ -19,6 +21,12 @@ _C_COLUMN = re.compile(r"C(\s*=\s*(DROP|SKIP))?")
 _ID_LIKE = re.compile(r"[+-]?[\d.]+")
 
 
+def is_record(row: Row) -> bool:
+    """Whether a row holds numbers, and does not begin as a comment does."""
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
+    return numbers >= 2 and not row[0].lstrip().startswith(("#", "C ", "c "))
+
+
 def comment_rows(first: pd.Series, row_at: Callable[[int], Row], place: Place) -> pd.Series:
     """Flag the comment rows, and refuse those that may be either a comment or a record."""
     cells, mark, name = set(first.unique()), place.settings.comment, str(first.name).strip().upper()
@@ -27,9 +35,10 @@ def comment_rows(first: pd.Series, row_at: Callable[[int], Row], place: Place) -
     if mark is not None:
         return first.isin({cell for cell in cells if mark and cell.startswith(mark)})
     certain = {
-        cell for cell in cells if cell.startswith("#") or (cell in ("C", "c") and _C_COLUMN.fullmatch(name))
+        cell for cell in cells if _is_hashed(cell) or (cell in ("C", "c") and _C_COLUMN.fullmatch(name))
     }
     comments = first.isin(certain)
+    _refuse_remarks(first, row_at, place)
     remarks = first.index[first.isin({cell for cell in cells if cell[:2] in ("C", "c", "C ", "c ")})]
     comments[[number for number in remarks if not re.search(r"\d", "".join(row_at(number)[1:]))]] = True
     marked = first.isin(_possible_marks(set(first[~comments].unique()), name)) & ~comments
@@ -41,6 +50,29 @@ def comment_rows(first: pd.Series, row_at: Callable[[int], Row], place: Place) -
         Remedy({"comment": "#"}, "to read them"),
     )
     return comments
+
+
+def _is_hashed(cell: str) -> bool:
+    return cell.startswith("#") and cell.upper() != "#N/A"
+
+
+def _refuse_remarks(first: pd.Series, row_at: Callable[[int], Row], place: Place) -> None:
+    """Refuse a record under a first column of text, where a # may begin its cell and not be a mark."""
+    cells, name = set(first.unique()), str(first.name).strip().upper()
+    hashed = set(filter(_is_hashed, cells))
+    values = cells - hashed - _UNMARKED
+    if name in ("ID", *ALIASES["ID"]) or _MARK_COLUMN.fullmatch(name):
+        return
+    if values and all(map(_ID_LIKE.fullmatch, values)):
+        return
+    remarks = first[first.isin({cell for cell in hashed if cell.lstrip("# ") not in cells | _UNMARKED})]
+    place.refuse(
+        pd.Series([is_record(("", *row_at(number)[1:])) for number in remarks.index], remarks.index, bool),
+        "{found} may be a remark on this record, or mark it as commented out.",
+        remarks,
+        Remedy({"comment": ""}, "to read every row"),
+        Remedy({"comment": "#"}, "to skip such rows"),
+    )
 
 
 def _possible_marks(cells: set[str], name: str) -> set[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.records.columns import missing_column
-from nlmebma.records.names import DOSING
+from nlmebma.records.names import DOSING, is_dose
 from nlmebma.records.refusals import Place
 from nlmebma.records.remedies import Remedy
 from nlmebma.records.routes import emptied_states, entered_states, intravenous
@@ -36,7 +36,7 @@ def read_doses(values: pd.DataFrame, place: Place) -> pd.DataFrame:
     place.refuse(amount < 0, "a dose cannot be negative, found {found}.", amount)
     constant = (amount == 0) & (given["SS"] > 0) & (given["RATE"] != 0) & (given["II"] == 0)
     evid = stated.where(~stated.isin(_RXODE2_DOSES), 1).fillna(((amount > 0) | constant).astype(float))
-    dose = evid.isin((1, 4)) | ((evid == 0) & (amount > 0))
+    dose = is_dose(evid.to_frame("EVID")) | ((evid == 0) & (amount > 0))
     if "AMT" not in values and (dose & ~constant).any():
         raise missing_column("AMT", values, {}, place)
     place.refuse(

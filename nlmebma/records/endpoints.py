@@ -9,6 +9,7 @@ from nlmebma.records.events import going_back
 from nlmebma.records.refusals import Place, labels, listed
 from nlmebma.records.table import Table
 from nlmebma.spec.data_settings import DataSettings
+from nlmebma.spec.expressions import columns_of
 
 UNKNOWN, UNSTATED = -1, -2
 
@@ -71,7 +72,8 @@ def with_endpoints(events: pd.DataFrame, table: Table, place: Place) -> pd.DataF
     )
     asked = ((evid == 0) | ((evid == 2) & ~emptying)) & (not only_subjects)
     if is_computable(str(place.settings.endpoint), rows):  # then a blank marks a row with another purpose
-        idle = asked & (evid == 2) & (number == UNSTATED)
+        by_compartment = "CMT" in map(str.upper, columns_of(place.settings.endpoint))  # so does the depot's
+        idle = asked & (evid == 2) & ((number == UNSTATED) | ((number == UNKNOWN) & by_compartment))
         place.note(idle, "row", f"with no endpoint predicted as {place.settings.endpoints[0].name}")
         asked &= ~idle.to_numpy()
     refuse_unlabelled(number[asked], rows, place)

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Flags
-from nlmebma.records.doses import read_doses
+from nlmebma.records.doses import column_or, read_doses
+from nlmebma.records.names import is_dose
 from nlmebma.records.refusals import Place
 from nlmebma.records.remedies import Remedy, as_name
+from nlmebma.records.routes import entered_states
 from nlmebma.spec.data_settings import DataSettings
 
 _NO_DOSE: dict[str, Any] = {
@@ -25,7 +27,7 @@ _NO_DOSE: dict[str, Any] = {
 
 def split(rows: pd.DataFrame, sample: pd.Series, settings: DataSettings) -> pd.DataFrame:
     """Give a row that is both a dose and a sample one event for each."""
-    both = (rows["EVID"].isin((1, 4)) & sample).to_numpy()
+    both = (is_dose(rows) & sample).to_numpy()
     events = rows.take(np.repeat(np.arange(len(rows)), 1 + both))
     copy = events.index.duplicated(keep="last" if settings.dose_and_sample == "sample-first" else "first")
     return events.assign(**{name: np.where(copy, blank, events[name]) for name, blank in _NO_DOSE.items()})
@@ -55,7 +57,7 @@ def exposed(events: pd.DataFrame, lags: tuple[float, float] = (0.0, 0.0)) -> Fla
     time, intravenous, rate, steady = (events[name].to_numpy() for name in ("TIME", "IV", "RATE", "SS"))
     arrival = np.where(steady > 0, -np.inf, time + np.where(intravenous, lags[1], lags[0]))
     arrival = np.where(intravenous & (rate == 0), arrival, np.nextafter(arrival, np.inf))
-    arrival = np.where(events["EVID"].isin((1, 4)), arrival, np.inf)
+    arrival = np.where(is_dose(events), arrival, np.inf)
     earliest = (
         pd.Series(arrival).groupby([events["subject"].to_numpy(), events["period"].to_numpy()]).cummin()
     )
@@ -81,6 +83,28 @@ def with_washouts(events: pd.DataFrame, occasion: pd.Series, place: Place) -> pd
     blank = _NO_DOSE | {"EVID": 3}
     events = events.assign(**{name: np.where(reset, value, events[name]) for name, value in blank.items()})
     return events.assign(period=periods(events))
+
+
+def with_late_starts(events: pd.DataFrame, values: pd.DataFrame, place: Place) -> pd.DataFrame:
+    """Empty a state again where NONMEM would switch it back on, having kept it empty until then.
+
+    That is at the next row in it, if that has EVID 2 and a sample follows.
+    """
+    emptied = events["state"].where(~is_dose(events), "")
+    if (emptied == "").all():
+        return events
+    rows = events.assign(
+        state=emptied + entered_states(values, place).loc[events.index].to_numpy(),
+        off=emptied != "",
+        EVID=column_or("EVID", values, np.nan, place).loc[events.index].to_numpy(),
+    ).reset_index(drop=True)
+    states = [rows[key] for key in ("subject", "period", "state")]
+    before = rows.groupby(states)[["off", "TIME"]].shift()
+    collection = [*states, (before["off"] == 1).groupby(states).cumsum()]
+    late = (before["off"] == 1) & (rows["TIME"] > before["TIME"]) & (rows["EVID"] == 2) & ~rows["off"]
+    late = (late & (rows["EVID"] == 0).groupby(collection).transform("any")).to_numpy()
+    place.note(pd.Series(late, events.index), "row", "with EVID 2 read as the start of a collection")
+    return events.assign(state=np.where(late, rows["state"], events["state"]))
 
 
 def check_order(events: pd.DataFrame, covariates: pd.DataFrame, place: Place) -> None:

@@ -1,5 +1,6 @@
 """From rows of text to named columns: the header, and the number of fields."""
 
+import re
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.records.cells import NUMBER
-from nlmebma.records.comments import CommentRule, Row
+from nlmebma.records.comments import CommentRule, Row, is_record
 from nlmebma.records.names import ALIASES, PER_ROW
 from nlmebma.records.refusals import Place, counted, rows_text
 from nlmebma.spec.data_settings import DataSettings
@@ -16,6 +17,8 @@ from nlmebma.spec.data_settings import DataSettings
 HEADER_ROWS = 200  # how far down the header may be
 
 _KNOWN = {*PER_ROW, "DOSE", *chain(*ALIASES.values())}
+#: What hides a header from NONMEM. A C that stands alone names a column.
+_HEADER_MARK = re.compile(r"^([#@]+\s*|C\s+(?=(ID|SUBJ\w*)$))?(C?\s*\$INPUT\s*)?", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -25,13 +28,8 @@ class Header(NamedTuple):
     score: float  # 0: no table; up to 1: a table with no known names; else the number of known names
 
 
-def _is_record(row: Row) -> bool:
-    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
-    return numbers >= 2 and not row[0].lstrip().startswith(("#", "C ", "c "))
-
-
 def _names(row: Row) -> list[str]:
-    first = row[0].strip().lstrip("#@").strip()
+    first = _HEADER_MARK.sub("", row[0].strip())
     return list(row[1:]) if row[0].strip() and not first else [first, *row[1:]]
 
 
@@ -43,14 +41,14 @@ def find_header(rows: Iterable[Row], settings: DataSettings) -> Header:
         if len(row) < 2:
             continue
         if settings.names:
-            if _is_record(row):
+            if is_record(row):
                 if len(row) >= len(settings.names):
                     return Header(position, 2)
                 best = max(best, Header(position, 1 - 1 / len(row)), key=lambda header: header.score)
             continue
         score: float = len(known & {name.strip().upper() for name in _names(row)})
         if score < 2:
-            if best.score > 1 and _is_record(row):
+            if best.score > 1 and is_record(row):
                 break
             score = 1 - 1 / max(1, sum(bool(cell.strip()) for cell in row))
         if score > best.score or score == best.score > 1:
@@ -67,7 +65,7 @@ def frame_of(rows: list[Row], comment_rule: CommentRule, place: Place) -> pd.Dat
             "there is no table here. It needs a header such as ID,TIME,AMT,DV and records under it, "
             "separated by commas, semicolons, tabs or spaces."
         )
-    if not settings.names and score <= 1 and _is_record(rows[position]):
+    if not settings.names and score <= 1 and is_record(rows[position]):
         raise place.error(
             'the file has no header. Name its columns in order in [data], as in names = ["ID", "TIME", '
             '"AMT", "DV"].'
@@ -78,7 +76,7 @@ def frame_of(rows: list[Row], comment_rule: CommentRule, place: Place) -> pd.Dat
     above = [number for number, row in enumerate(rows[:position], start=1) if "".join(row).strip()]
     for number in above:
         row = rows[number - 1]
-        if score > 1 and len(row) >= len(names) and NUMBER.fullmatch(row[0]) and _is_record(row):
+        if score > 1 and len(row) >= len(names) and NUMBER.fullmatch(row[0]) and is_record(row):
             raise place.error("this record is above the header. Move the header to the top.", [number])
     if above:
         place.notes.append(f"{counted(len(above), 'row')} above the table skipped ({rows_text(above)}).")

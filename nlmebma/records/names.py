@@ -1,4 +1,6 @@
-"""The standard columns, and other tools' names for them."""
+"""The standard columns, the EVID of a dose, and other tools' names for the columns."""
+
+import pandas as pd
 
 #: Columns that describe a dose; a blank in one is zero, as in NONMEM. TINF is an infusion's duration.
 DOSING = ("AMT", "RATE", "TINF", "ADDL", "II", "SS")
@@ -28,3 +30,8 @@ ALIASES = {
     "TINF": ("INFUSION_DURATION",),
     "EVID": ("EVENT_ID",),
 }
+
+
+def is_dose(events: pd.DataFrame) -> pd.Series:
+    """Flag the rows whose EVID gives a dose, with or without a reset."""
+    return events["EVID"].isin((1, 4))

@@ -19,10 +19,11 @@ from nlmebma.records.events import (
     periods,
     split,
     with_first_doses,
+    with_late_starts,
     with_washouts,
 )
 from nlmebma.records.formats import Source, read_cells
-from nlmebma.records.names import STANDARD
+from nlmebma.records.names import STANDARD, is_dose
 from nlmebma.records.records import Records
 from nlmebma.records.refusals import Place, labels, listed
 from nlmebma.records.remedies import as_name
@@ -70,7 +71,8 @@ def events_of(table: Table, place: Place) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise missing_column("DV", table.values, table.spellings, place)
     covariates = _covariates(table, place)
     events = _events(table, covariates, place)
-    return covariates, with_endpoints(_with_samples(events, table, place.settings, place), table, place)
+    events = with_endpoints(_with_samples(events, table, place.settings, place), table, place)
+    return covariates, with_late_starts(events, table.values, place)
 
 
 def records_of(table: Table, covariates: pd.DataFrame, events: pd.DataFrame, place: Place) -> Records:
@@ -132,7 +134,7 @@ def _events(table: Table, covariates: pd.DataFrame, place: Place) -> pd.DataFram
     rows, sample = sample_rows(rows, table, place)
     events = split(rows, sample, settings)
     if settings.dose is not None:
-        if not events["EVID"].isin((1, 4)).any():
+        if not is_dose(events).any():
             events = with_first_doses(events, table.values.assign(**covariates), settings.dose, place)
         elif place.training:
             raise place.error(
@@ -152,7 +154,7 @@ def _events(table: Table, covariates: pd.DataFrame, place: Place) -> pd.DataFram
 def _with_samples(events: pd.DataFrame, table: Table, settings: DataSettings, place: Place) -> pd.DataFrame:
     """Add DV, CENS and LIMIT. A sample that does not count stays as a time to predict, with EVID 2."""
     is_sample = (events["EVID"] == 0).to_numpy()
-    dosed = events["EVID"].isin((1, 4)).groupby(events["subject"].to_numpy()).cummax()
+    dosed = is_dose(events).groupby(events["subject"].to_numpy()).cummax()
     about = pd.DataFrame({"EXPOSED": exposed(events), "dosed": dosed | ~dosed.any()})[is_sample]
     samples = read_samples(table, about, settings, place)
     events = events.assign(DV=np.nan, CENS=0, LIMIT=np.nan, other_endpoint=False)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nlmebma.arrays import Flags, Floats, Ints
 from nlmebma.records.calendars import Calendar
+from nlmebma.records.names import is_dose
 from nlmebma.records.refusals import Place, counted, labels
 from nlmebma.spec.data_settings import Between
 from nlmebma.spec.endpoints import Endpoint
@@ -107,7 +108,7 @@ class Records:
     @property
     def is_dose(self) -> Flags:
         """Which events are dose records."""
-        return self.events["EVID"].isin((1, 4)).to_numpy()
+        return is_dose(self.events).to_numpy()
 
     @property
     def is_predicted(self) -> Flags:

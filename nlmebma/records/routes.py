@@ -8,6 +8,7 @@ from nlmebma.records.remedies import Remedy
 from nlmebma.records.vocabulary import route_of, suggests
 
 _COMPARTMENTS = {"DEPOT": "1", "CENTRAL": "2", "0": "1"}
+OTHER_STATES = 'Name any other state of your equations under [data], as in states = { 3 = "metabolite" }.'
 
 
 def routes_named(cells: pd.Series) -> pd.Series:
@@ -44,7 +45,8 @@ def intravenous(doses: pd.DataFrame, from_evid: pd.Series, place: Place) -> pd.S
     compartment = text.map({cell: _COMPARTMENTS.get(cell.upper(), cell) for cell in text.unique()})
     place.refuse(
         ~compartment.isin(("1", "2")),
-        'with route = "oral" a dose has CMT 1 (extravascular) or 2 (intravenous), found {found}.',
+        'with route = "oral" a dose has CMT 1 (extravascular) or 2 (intravenous), found {found}. '
+        + OTHER_STATES,
         text,
         recoded(doses, "1", "if all are extravascular, with a condition in place of the 1 if not"),
     )

@@ -7,7 +7,7 @@ from nlmebma.records.censoring import read_values
 from nlmebma.records.derive import evaluate_where, is_computable
 from nlmebma.records.doses import column_or
 from nlmebma.records.endpoints import endpoint_numbers, refuse_unlabelled, settings_for
-from nlmebma.records.names import ENDPOINTS
+from nlmebma.records.names import ENDPOINTS, is_dose
 from nlmebma.records.refusals import Place, label, listed
 from nlmebma.records.remedies import Remedy, one_of
 from nlmebma.records.routes import emptied_states
@@ -29,7 +29,7 @@ def sample_rows(rows: pd.DataFrame, table: Table, place: Place) -> tuple[pd.Data
     """Settle the rows that seem both a dose and a sample. Return all rows, and which are samples."""
     values, settings = table.values, place.settings
     cells, ignored = _dv_and_mdv(values, place)
-    dose, sample = rows["EVID"].isin((1, 4)), rows["EVID"] == 0
+    dose, sample = is_dose(rows), rows["EVID"] == 0
     with_amount = sample & (rows["AMT"] > 0)
     copied = with_amount & _copied_amounts(rows, dose, sample)
     with_value = (
@@ -134,7 +134,8 @@ def refuse_endpoints(found: pd.Series, blanks: bool, same: Remedy, place: Place)
         likeliest = sorted(sizes, key=lambda key: suggests(str(key), "other endpoint"))[:_MOST_CHOICES]
         choices = [Remedy({"observations": one_of(name, [key], blanks=blanks)}) for key in likeliest]
         raise place.unsettled(
-            f"the samples are of more than one endpoint ({tally}). Choose the concentration.",
+            f"the samples are of more than one endpoint ({tally}). Model each under [endpoints], or choose "
+            "the concentration.",
             *choices,
             same,
             rows=found.index[found != max(sizes, key=sizes.__getitem__)],

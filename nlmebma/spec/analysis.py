@@ -134,10 +134,9 @@ class Analysis:
     def columns(self) -> tuple[str, ...]:
         """The covariates that the analysis reads, or asks to have shown."""
         ranges = (name for candidate in self.candidates.values() for name, _, _ in candidate.valid)
-        expressions = (*ranges, *self.data.derive.values(), self.data.holdout)
         return (
             *(name for candidate in self.candidates.values() for name in candidate.columns),
-            *(name for each in expressions if isinstance(each, str) for name in columns_of(each)),
+            *columns_of(*ranges, *self.data.derive.values(), self.data.holdout),
             *self.data.levels,
             *self.report.columns,
         )

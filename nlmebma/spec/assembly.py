@@ -16,6 +16,7 @@ from nlmebma.spec.compartments import (
 )
 from nlmebma.spec.endpoints import Endpoint
 from nlmebma.spec.entries import Supply
+from nlmebma.spec.equations import Equation
 from nlmebma.spec.names import SWITCHES
 from nlmebma.spec.suggestions import suggest
 from nlmebma.spec.tables import key_path, located
@@ -135,6 +136,8 @@ def _with_dosing(structure: Structure, choices: Choices, route: str | None, supp
             continue
         fraction = key.startswith("bio") and switch is True and not (isinstance(value, float) and value >= 1)
         dosing[name] = "logit" if fraction else "log"
+    if transit and "NTR" not in defined and supply.require("NTR").value == 0:  # which has no logarithm
+        structure = replace(structure, equations=(*structure.equations, Equation("value", "NTR", "0")))
     delay: dict[str, Scale] = dict.fromkeys(TRANSIT if transit else (), "log")
     return replace(
         _needing(structure, delay | dosing), dosing=tuple(dosing), zero_order=zero_order, transit=transit

@@ -24,10 +24,6 @@ def _parsable(expression: str) -> str:
     return expression
 
 
-def _read_by(*expressions: str | float | None) -> tuple[str, ...]:
-    return tuple(name for each in expressions if isinstance(each, str) for name in columns_of(each))
-
-
 Expression = Annotated[str, AfterValidator(_parsable)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Between = Literal["next", "previous", "linear"]
@@ -87,12 +83,12 @@ class DataSettings(BaseModel):
     def flags_read(self) -> tuple[str, ...]:
         """The columns read by the keys that choose samples, censor them or leave them out."""
         chosen = (self.derive.get(name) for name in self.derive if name.upper() in ("MDV", "CENS", "EVID"))
-        return _read_by(self.keep, self.observations, self.blq, *chosen)
+        return columns_of(self.keep, self.observations, self.blq, *chosen)
 
     @property
     def columns_read(self) -> tuple[str, ...]:
         """The columns read by the keys that compute something for the records."""
-        return _read_by(*self.derive.values(), self.dose, self.blq, self.lloq, self.occasion, self.endpoint)
+        return columns_of(*self.derive.values(), self.dose, self.blq, self.lloq, self.occasion, self.endpoint)
 
     @field_validator("encoding")
     @classmethod

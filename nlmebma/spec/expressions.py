@@ -37,9 +37,22 @@ class ExpressionValueError(InputError):
         self.labels = list(labels)
 
 
-def columns_of(*expressions: str) -> tuple[str, ...]:
+def columns_of(*expressions: str | float | None) -> tuple[str, ...]:
     """Return the columns that expressions read, once each and as they spell them; also checks the syntax."""
-    return tuple(dict.fromkeys(name for each in expressions for name in parse(each).columns))
+    texts = (each for each in expressions if isinstance(each, str))
+    return tuple(dict.fromkeys(name for text in texts for name in parse(text).columns))
+
+
+def tested_for_negatives(expression: str) -> set[str]:
+    """Return the columns, in capitals, whose negative codes it sets apart, by `WT == -99` or `WT < 0`."""
+    tree, tested = parse(expression).tree, set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(ast.Name(id=name), _, [ast.UnaryOp(ast.USub(), ast.Constant())]):
+                tested.add(name.upper())
+            case ast.Compare(ast.Name(id=name), [order], [ast.Constant(0)]) if node is not tree:
+                tested |= set() if isinstance(order, ast.Eq | ast.NotEq) else {name.upper()}
+    return tested
 
 
 def compared_words(expression: str) -> list[tuple[str, str]]:

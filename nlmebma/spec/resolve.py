@@ -143,7 +143,7 @@ class Declarations:
         """Refuse variability or an effect on a parameter that an equation gives, where it would be lost."""
         varied = {*choices.random, *choices.iov, *(name for term in self._terms(choices) for name in term.on)}
         for each in structure.equations:
-            if each.kind == "value" and (name := each.name.upper()) in varied & set(BUILT_IN):
+            if each.line and each.kind == "value" and (name := each.name.upper()) in varied & set(BUILT_IN):
                 raise InputError(
                     f"{name} is given by {each.place}, so it takes no random or covariate effect. Put "
                     "those on the parameters that it reads, in the candidate's `random`, `iov` and `effects`."

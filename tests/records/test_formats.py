@@ -49,6 +49,8 @@ SAME = {
     "title": "Study 7: ID and TIME checked, 2024\n\n" + CLEAN,
     "comment naming columns": "# ID,TIME,AMT,DV\n" + CLEAN,
     "hash header": "#" + CLEAN,
+    "C before the header": "C " + CLEAN,
+    "$INPUT before the header": "C$INPUT," + CLEAN,
     "comment rows": CLEAN.replace("\n10,0", "\n# a remark\nC vomited\n10,0"),
     "C column": "C," + HEADER + "\nC,1,0,5,.,1,x\n" + "".join(f".,{line}\n" for line in BODY.splitlines()),
     "NA": CLEAN.replace(",.,", ",NA,"),
@@ -217,3 +219,17 @@ def test_ambiguous_dates_are_refused(read):
     assert read(text.replace("DATE", "DAT1")).events["TIME"][1] == 24
     with pytest.raises(InputError, match="hour of the day"):
         read("ID,DATE,TIME,AMT,DV 1,2024-01-01,8,5,. 1,2024-01-02,9,.,2")
+
+
+def test_a_remark_that_begins_with_a_hash_does_not_lose_its_record(read, settle):
+    rows = "NOTE,ID,TIME,AMT,DV\n,1,0,5,.\n{},1,1,.,3\n# a remark,,,,\nlate,1,2,.,2\n"
+    kept, skipped = settle(rows.format("#2 tube").replace("# a remark,,,,\n", ""), "row 3, column NOTE")
+    assert (kept.is_observation.sum(), skipped.is_observation.sum()) == (2, 1)
+    assert read(rows.format("#N/A")).is_observation.sum() == 2
+    for mark in ("#", "#late"):
+        assert "2 comment rows skipped (rows 3, 4)." in read(rows.format(mark)).notes
+
+
+def test_a_hash_before_an_id_comments_its_record_out(read):
+    for name in ("1", "A7"):
+        assert read(f"ID,TIME,DV #{name}0,1,2 {name},1,2").notes == ("1 comment row skipped (row 2).",)

@@ -207,3 +207,10 @@ def test_fingerprint_follows_content_and_not_labels(analyse):
     }
     plain, relabelled, wider = (c.fingerprint for c in analyse(models=models).candidates.values())
     assert plain == relabelled != wider
+
+
+def test_one_transit_compartment_is_ntr_zero(one):
+    candidate = one({"parameters": {"MTT": 2, "NTR": 0}}, absorption="transit", random=["CL", "NTR"])
+    assert "NTR = 0" in map(str, candidate.structure.equations)
+    assert "NTR" in candidate.structure.constants
+    assert candidate.random == ("CL",)

@@ -142,10 +142,12 @@ def _is_read_already(ours: str, numbers: pd.Series, doses: pd.DataFrame) -> bool
 
 
 def _readings(sources: dict[str, str], reading: Reading) -> list[Remedy]:
-    """Return the remedy that reads these columns as ours, if they hold numbers."""
+    """Return the remedy that reads these columns as ours, if they hold numbers that the doses lack."""
     place, rows = reading.place, reading.doses.index
     cells = {ours: reading.unread[name].loc[rows] for ours, name in sources.items()}
     if "END" in sources or any(as_durations(each.dropna(), 1).hasnans for each in cells.values()):
+        return []
+    if "RATE" in sources and (reading.doses["RATE"] > 0).all():
         return []
     derive = {}
     if "TINF" in sources and {"min", "mins", "minutes"} & set(words(sources["TINF"]).split()):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlmebma.records.doubts.reading import Reading
 from nlmebma.records.events import going_back
+from nlmebma.records.names import is_dose
 from nlmebma.records.refusals import label
 from nlmebma.records.remedies import Remedy, as_name, ordinary
 from nlmebma.records.samples import refuse_endpoints
@@ -14,6 +15,7 @@ from nlmebma.records.vocabulary import suggests
 from nlmebma.spec.expressions import folded
 
 _MOST_ENDPOINTS = 8  # a column with more values than this labels something else
+_RARELY = 0.1  # the share of samples at shared times, below which a new period may explain them
 _UNIT = re.compile(r"[a-zµμ]{1,4}/[a-zµμ]?l|%")
 _CENTRAL = {"oral": {"2", "central"}, "iv": {"1", "central"}, None: {"1", "2", "central"}}
 
@@ -35,13 +37,13 @@ def _check_one(reading: Reading) -> None:
         cells = column.loc[rows]
         by_name = suggests(name, "endpoint")
         may_divide = name.upper() not in reading.covariates and not reading.place.settings.timeless
-        divides = may_divide and _separates(name, cells, moments)
+        divides = may_divide and _separates(name, cells, moments, reading.table.subject)
         if by_name or _names_endpoints(name, cells, reading.table.subject) or divides:
             refuse_endpoints(cells.dropna(), cells.hasnans, ordinary([name]), reading.place)
         if by_name and cells.dtype == float:
             _refuse_defaults(cells, {"1"}, ordinary([name]), reading)
     if "CMT" in reading.table.values:
-        dosed = reading.events["EVID"].isin((1, 4)).groupby(reading.events["subject"].to_numpy()).cummax()
+        dosed = is_dose(reading.events).groupby(reading.events["subject"].to_numpy()).cummax()
         telling = dosed & reading.events["DV"].notna() & (reading.events["state"] == "")
         cells = reading.table.values["CMT"].loc[reading.events.index[telling]]
         same = Remedy({"derive": {"CMT": "ifelse(AMT > 0 and not missing(CMT), CMT, 0)"}}, "if not")
@@ -53,7 +55,7 @@ def _shared_moments(reading: Reading) -> pd.Series:
     events = reading.events
     keys = events[["subject", "period", "TIME"]]
     if not going_back(events).any():  # otherwise one endpoint's samples may all follow another's
-        keys = keys.assign(doses=events["EVID"].isin((1, 4)).cumsum())
+        keys = keys.assign(doses=is_dose(events).cumsum())
     keys = keys[events["DV"].notna()]
     keys = keys[keys.duplicated(keep=False)]
     return keys.groupby(list(keys.columns)).ngroup()
@@ -73,7 +75,7 @@ def _names_endpoints(name: str, cells: pd.Series, subject: pd.Series) -> bool:
     return named or all(map(_UNIT.fullmatch, folded(distinct)))
 
 
-def _separates(name: str, cells: pd.Series, moments: pd.Series) -> bool:
+def _separates(name: str, cells: pd.Series, moments: pd.Series, subject: pd.Series) -> bool:
     if moments.empty or suggests(name, "replicate", "remark", "censoring", "ignore", "time", "clinical"):
         return False
     labels = cells.nunique()
@@ -81,7 +83,15 @@ def _separates(name: str, cells: pd.Series, moments: pd.Series) -> bool:
         return False
     if labels == len(cells) > moments.value_counts().max():  # a serial number
         return False
+    if len(moments) < _RARELY * len(cells) and _only_advances(cells, subject):  # periods that meet
+        return False
     return bool((cells.loc[moments.index].groupby(moments).nunique() > 1).mean() > 0.5)
+
+
+def _only_advances(cells: pd.Series, subject: pd.Series) -> bool:
+    """Whether no subject ever returns to a label."""
+    labelled = pd.DataFrame({"subject": subject.loc[cells.index].to_numpy(), "label": cells.to_numpy()})
+    return not labelled[(labelled != labelled.shift()).any(axis=1)].duplicated().any()
 
 
 def _refuse_defaults(cells: pd.Series, defaults: set[str], same: Remedy, reading: Reading) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nlmebma.records.censoring import BLQ_WORDS
 from nlmebma.records.doubts.reading import Reading, as_flag, counts_rows, is_set
+from nlmebma.records.names import is_dose
 from nlmebma.records.remedies import Remedy, as_name, ordinary
 from nlmebma.records.vocabulary import suggests, words
 
@@ -72,7 +73,7 @@ def _follows_samples(cells: pd.Series, reading: Reading) -> bool:
         return True
     events = reading.events[~reading.events.index.duplicated()]
     time = events["TIME"]
-    since = time - time.where(events["EVID"].isin((1, 4))).groupby(events["subject"]).ffill().fillna(0)
+    since = time - time.where(is_dose(events)).groupby(events["subject"]).ffill().fillna(0)
     own = cells[given].reindex(events.index).dropna()
     if any(np.allclose(own, clock.loc[own.index], atol=0.01) for clock in (time, since)):
         return False

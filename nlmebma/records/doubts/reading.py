@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from nlmebma.records.names import STANDARD
+from nlmebma.records.names import STANDARD, is_dose
 from nlmebma.records.refusals import Place
 from nlmebma.records.table import Table
 from nlmebma.spec.expressions import columns_of
@@ -58,7 +58,7 @@ class Reading:
     @cached_property
     def doses(self) -> pd.DataFrame:
         """The doses that the file has rows for, which leaves out those that `dose` adds."""
-        doses = self.events[self.events["EVID"].isin((1, 4))]
+        doses = self.events[is_dose(self.events)]
         stated = [
             is_set(self.table.values[name]).any() for name in ("AMT", "SS") if name in self.table.values
         ]

@@ -6,7 +6,7 @@ from nlmebma.records.derive import per_subject
 from nlmebma.records.doubts.reading import Reading, as_flag
 from nlmebma.records.refusals import labels, listed
 from nlmebma.records.remedies import Remedy, one_of, ordinary
-from nlmebma.records.routes import recoded, routes_named
+from nlmebma.records.routes import OTHER_STATES, recoded, routes_named
 from nlmebma.records.vocabulary import suggests, words
 
 _PMETRICS = {"OUT", "OUTEQ", "INPUT"}
@@ -88,7 +88,8 @@ def check_compartments(reading: Reading) -> None:
         cells = values["CMT"].loc[doses.index[doses["state"] == ""]].replace(0, 1).dropna()
         if len(set(labels(cells))) > 1:
             raise place.unsettled(
-                f'the doses differ in CMT ({listed(cells)}), but route = "iv" makes every one intravenous.',
+                f'the doses differ in CMT ({listed(cells)}), but route = "iv" makes every one intravenous. '
+                + OTHER_STATES,
                 Remedy({"route": "oral"}, "if CMT 1 is extravascular and 2 intravenous"),
                 recoded(values, "1", "if all are intravenous"),
                 column="CMT",
