@@ -42,8 +42,11 @@ class Curves:
     quantiles: Floats  # the average's, (QUANTILES, times)
     within: Floats  # its variance within candidates
     between: Floats
-    medians: dict[str, Floats]  # by candidate
     predictions: dict[str, Floats]  # by candidate, (draws, times) without residual error
+
+    def median(self, candidate: str) -> Floats:
+        """One candidate's median curve. Residual error would only add noise to it."""
+        return np.asarray(np.median(self.predictions[candidate], axis=0))
 
 
 def find_subject(records: Records, subject: str | int) -> int:
@@ -88,7 +91,6 @@ def _traced(own: Records, blocks: Iterator[Block]) -> Iterator[Curves]:
             mixture.var_within(),
             mixture.var_between(),
         )
-        medians = [part.quantile(np.array(0.5)) for part in mixture.components]
         for one, endpoint in ((one, endpoint) for one in block.subjects for endpoint in endpoints):
             events = last & endpoint.events & (subject == one)
             at = np.flatnonzero(events[block.rows])
@@ -101,7 +103,6 @@ def _traced(own: Records, blocks: Iterator[Block]) -> Iterator[Curves]:
                     quantiles[:, at],
                     within[at],
                     between[at],
-                    {name: median[at] for name, median in zip(block.candidates, medians, strict=True)},
                     {name: each.prediction[:, at] for name, each in block.candidates.items()},
                 )
 

@@ -166,3 +166,9 @@ def test_many_candidates_are_folded_away():
         return lines
 
     assert unfolded(32) == unfolded(14) < 50
+
+
+@pytest.mark.stan
+def test_one_subject_and_no_training_data_give_one_plain_sentence_on_averaging():
+    found = findings(study(1), a=model(), b=model(CL=1.2))
+    assert found["Averaging"].endswith("compare with. So few subjects cannot show whether averaging helps.")

@@ -105,8 +105,7 @@ def _panels(
     for place, own in enumerate(curves):
         layers = bands(own, "average: {}")
         layers += [
-            line(own.times, own.medians[name], size=1.2, **style)
-            for name, style in (candidates or {}).items()
+            line(own.times, own.median(name), size=1.2, **style) for name, style in (candidates or {}).items()
         ]
         layers += [] if candidates else [line(own.times, own.quantiles[2], BLUE, label="average: median")]
         time, dv, censored = (own.samples[name].to_numpy() for name in ("TIME", "DV", "CENS"))

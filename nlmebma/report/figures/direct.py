@@ -33,7 +33,7 @@ def response(source: Source, data: Any = None, *, subject: str | int | None = No
         names = records.row_labels(events.index.to_numpy()).get("endpoint", "")
         samples = events[measured & (names == own.endpoint.name)]
         layers = [points(samples["x"], samples["DV"], FAINT, label="observed"), *bands(own, "average: {}")]
-        layers += [line(own.times, own.medians[name], **s) for name, s in candidate_styles(ensemble).items()]
+        layers += [line(own.times, own.median(name), **s) for name, s in candidate_styles(ensemble).items()]
         means = samples.groupby("x")["DV"].mean()
         if len(means) <= min(_MOST_GROUPS, len(samples) // 2):
             layers.append(points(means.index, means, INK, size=6, label="observed mean"))

@@ -114,6 +114,8 @@ def _against_each(validation: Validation) -> Finding:
     gains = validation.differences.query("model == 'average' and metric == 'log_score'")
     gains = gains[gains["against"].isin(validation.ensemble.ranked)].drop_duplicates(["level", "against"])
     sentences, worse = ["With no training data there is no best single model to compare with."], False
+    if validation.metrics["subjects"].max() < FEWEST_SUBJECTS:
+        return Finding("Averaging", f"{sentences[0]} So few subjects cannot show whether averaging helps.")
     for level, own in gains.groupby("level", sort=False):
         outcomes: dict[str, list[str]] = {}
         for gain in own.itertuples():
