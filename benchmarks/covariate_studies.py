@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import expm
 
 from nlmebma.spec.analysis import Analysis
 
@@ -36,22 +37,29 @@ def as_frame(x, log_samples):
         for i, own in enumerate(np.exp(log_samples))
         for time, dv in zip([0, *TIMES], [np.nan, *own], strict=True)
     ]
-    return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV", *(f"X{k}" for k in range(x.shape[1]))])
+    return _framed(rows)
 
 
-def effect_names(count):
+def _framed(rows):
+    return pd.DataFrame(
+        rows, columns=["ID", "TIME", "AMT", "DV", *(f"X{k}" for k in range(len(rows[0]) - 4))]
+    )
+
+
+def effect_names(count, targets=TYPICAL):
     """In the order of `slopes.ravel()`."""
-    return [f"X{k}_on_{target}" for target in TYPICAL for k in range(count)]
+    return [f"X{k}_on_{target}" for target in targets for k in range(count)]
 
 
-def analysis(frame, probability, *, families=True, sd=PRIOR_SD):
-    """Every covariate is optional on CL and on V."""
-    names = effect_names(frame.shape[1] - 4)
+def analysis(frame, probability, *, families=True, sd=PRIOR_SD, typical=TYPICAL, route="iv", **model):
+    """Every covariate is optional on each parameter that has a random effect."""
+    defaults = {"compartments": 1, "random": list(TYPICAL), "error": "lognormal"} | model
+    names = effect_names(frame.shape[1] - 4, defaults["random"])
     value = {"prior": "normal", "mean": 0, "sd": sd}
     return Analysis(
-        data={"train": frame, "route": "iv"},
+        data={"train": frame, "route": route},
         parameters={
-            **{name: {"prior": "lognormal", "median": m, "log_sd": 1} for name, m in TYPICAL.items()},
+            **{name: {"prior": "lognormal", "median": m, "log_sd": 1} for name, m in typical.items()},
             "omega": {"prior": "halfnormal", "scale": 0.5},
             "sigma_log": {"prior": "halfnormal", "scale": 0.3},
         },
@@ -60,6 +68,30 @@ def analysis(frame, probability, *, families=True, sd=PRIOR_SD):
             for name in names
             for column, on in [name.split("_on_")]
         },
-        defaults={"compartments": 1, "random": list(TYPICAL), "error": "lognormal"},
+        defaults=defaults,
         grid={"optional_effects": dict.fromkeys(names, probability), "families": families},
     )
+
+
+def sparse(rng, compartments):
+    """120 subjects with 2 or 3 samples, and 8 covariates that are optional on three parameters each.
+
+    One compartment is given its dose by mouth, and two as a bolus.
+    """
+    typical = TYPICAL | ({"KA": 1.5} if compartments == 1 else {"VP": 60, "Q": 10})
+    random, x, slopes = list(typical)[:3], covariates(rng, 120, 8, 0.8), np.zeros((3, 8))
+    slopes[0, [0, 2, 4]], slopes[1, [0, 6]], slopes[2, 5] = (0.2, 0.1, 0.07), (0.15, -0.1), 0.2
+    logs = x @ slopes.T + OMEGA * rng.standard_normal((len(x), 3))
+    rows = []
+    for i, (cl, v, third) in enumerate(np.exp(logs) * [typical[name] for name in random]):
+        if compartments == 1:
+            rates, start = np.array([[-cl / v, third], [0, -third]]), [0, DOSE]
+        else:
+            q = typical["Q"]
+            rates, start = np.array([[-(cl + q) / v, q / third], [q / v, -q / third]]), [DOSE, 0]
+        rows.append((i + 1, 0, DOSE, np.nan, *x[i]))
+        for time in np.sort(rng.choice([0.5, 1, 2, 4, 8, 12, 24, 36], rng.integers(2, 4), replace=False)):
+            level = (expm(rates * time) @ start)[0] / v
+            rows.append((i + 1, time, 0, level * np.exp(SIGMA * rng.standard_normal()), *x[i]))
+    model = {"compartments": compartments, "random": random}
+    return analysis(_framed(rows), 0.2, typical=typical, route="oral" if compartments == 1 else "iv", **model)

@@ -3,6 +3,7 @@
 python -m benchmarks.families [CASE ...]
 
 gibbs: 30 effects over five seeds, against a Gibbs sampler (needs ../shared/studies).
+sparse-one, sparse-two: 24 effects and 2 or 3 samples a subject; five seeds against their stated errors.
 plain, collinear, strong: six effects, against 64 separate fits.
 small: 64 subsets as candidates, with and without sharing their work.
 large: 100 effects on 500 subjects.
@@ -50,6 +51,17 @@ def gibbs():
         miss = found["probability"] - known["inclusion"]
         z = miss / np.hypot(found["se"], known["se"])
         print(f"largest miss {miss.abs().max():.3f}; in errors, RMS {np.sqrt(z @ z / len(z)):.2f}")
+
+
+def seeds(compartments):
+    analysis = studies.sparse(np.random.default_rng(1), compartments)
+    fits = [fit(analysis.with_seed(seed), "family")[0] for seed in range(1, 6)]
+    found, se = np.transpose([inclusion(each) for each in fits], (2, 0, 1))
+    spread = np.sqrt(np.mean(found.var(axis=0, ddof=1) / np.mean(se**2, axis=0)))
+    print(f"Inclusion: largest miss of the mean {np.abs(found - found.mean(axis=0)).max():.3f}", end="; ")
+    print(f"largest error {se.max():.3f}; spread over stated error {spread:.2f}")
+    evidence, se = np.transpose([(each.evidence.log_evidence, each.evidence.se) for each in fits])
+    print(f"Evidence: spread over stated error {evidence.std(ddof=1) / np.sqrt(np.mean(se**2)):.2f}")
 
 
 def against_separate_fits(correlation, slopes):
@@ -152,6 +164,8 @@ def small_grid():
 
 CASES = {
     "gibbs": gibbs,
+    "sparse-one": partial(seeds, 1),
+    "sparse-two": partial(seeds, 2),
     "plain": partial(against_separate_fits, 0.0, [[0.2, 0, 0.1], [0.15, 0, 0]]),
     "collinear": partial(against_separate_fits, 0.99, [[0.3, 0, 0], [0.15, 0, 0.1]]),
     "strong": partial(against_separate_fits, 0.5, [[1.0, 0, 0], [1.5, 0, 0.1]]),
