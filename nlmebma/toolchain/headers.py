@@ -14,6 +14,8 @@ _ALWAYS = (
     *("prim/fun/Eigen", "rev/core", "prim/fun/constants", "prim/functor/apply", "prim/functor/for_each"),
     *("prim/constraint", "rev/fun/accumulator", "rev/fun/from_var_value", "rev/fun/to_var_value"),
 )
+#: Stan builds two error messages for every assignment of a vector, even where it is told to check no index.
+_NO_SIZE_CHECKS = "#define check_size_match(...) size(0)"
 _CALLED = re.compile(r"stan::math::(\w+)")
 
 
@@ -26,4 +28,5 @@ def with_few_headers(code: str, cmdstan: CmdStan) -> str:
     possible = [f"prim/{kind}/{name}" for kind in ("fun", "prob") for name in names]
     headers = [*_ALWAYS, *(header for header in possible if (library / f"{header}.hpp").is_file())]
     skipped = [f"#define {guard}" for guard in _INDEXES]
-    return "\n".join([*skipped, *(f"#include <stan/math/{header}.hpp>" for header in headers), code])
+    included = [f"#include <stan/math/{header}.hpp>" for header in headers]
+    return "\n".join([*skipped, *included, _NO_SIZE_CHECKS, code])

@@ -1,7 +1,7 @@
 """Checked expressions as Stan's. Only numbers and operators of our own choosing reach the program."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from itertools import pairwise
 
@@ -12,10 +12,13 @@ _TIGHTEST = 3
 
 
 class StanWriter:
-    """Writes trees whose names are keys of `names`. With `in_trials`, states may be a little below zero."""
+    """Writes trees whose names are keys of `names`.
 
-    def __init__(self, names: Mapping[str, str], *, in_trials: bool = False) -> None:
-        self._names, self._in_trials = names, in_trials
+    `trials` are the states that a solver tries out. They may be a little below zero.
+    """
+
+    def __init__(self, names: Mapping[str, str], trials: Collection[str] = ()) -> None:
+        self._names, self._trials = names, trials
 
     def number(self, node: ast.expr, binding: int = 0) -> str:
         """Return a real expression, fit to be the operand of an operator that binds so tightly."""
@@ -29,6 +32,9 @@ class StanWriter:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 text = f"-{self.number(operand, _TIGHTEST)}"
                 return f"({text})" if binding == _TIGHTEST else text
+            case ast.BinOp(ast.Name(state), ast.Div(), ast.Name(divisor)) if state in self._trials:
+                # Each stage waits for the one before, and a constant's inverse is found only once.
+                return f"({self._names[state]} * inv({self._names[divisor]}))"
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _ARITHMETIC:
                 sign, own = _ARITHMETIC[type(operator)]
                 text = f"{self.number(left, own)} {sign} {self.number(right, own + 1)}"
@@ -38,7 +44,7 @@ class StanWriter:
             case ast.BinOp(left=left, op=ast.Pow(), right=ast.Constant(value=2)):
                 return f"square({self.number(left)})"
             case ast.BinOp(left=left, op=operator, right=right):
-                power = "trial_power" if self._in_trials else "pow"
+                power = "trial_power" if self._trials else "pow"
                 function = power if isinstance(operator, ast.Pow) else "remainder_of"
                 return f"{function}({self.number(left)}, {self.number(right)})"
             case ast.IfExp(test=test, body=body, orelse=otherwise):
@@ -53,7 +59,7 @@ class StanWriter:
         written = [self.number(argument) for argument in arguments]
         if function in ("min", "max"):
             return reduce(lambda a, b: f"f{function}({a}, {b})", written)
-        if function == "sqrt" and self._in_trials:
+        if function == "sqrt" and self._trials:
             return f"trial_power({written[0]}, 0.5)"
         return f"{function}({written[0]})"
 

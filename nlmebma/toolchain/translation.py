@@ -94,7 +94,7 @@ class _Translation:
 
     def body(self, trees: list[ast.expr], given: Mapping[str, str], *, in_trials: bool = False) -> _Body:
         """Define what some trees read: from `given` if it is there, and otherwise by its equation."""
-        writer, lines = StanWriter(self.names, in_trials=in_trials), []
+        writer, lines = StanWriter(self.names, self.structure.states if in_trials else ()), []
         needed = {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
         for name, tree in reversed(self.system.values.items()):
             if name in needed and name not in given:

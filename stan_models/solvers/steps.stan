@@ -1,7 +1,7 @@
 // What both solvers share. An error is judged against a state's size, but never against less than a
 // millionth of the largest that it has been.
 
-real step_tolerance() { return 1e-6; }
+real step_tolerance() { return 5e-6; }
 real negligible_share() { return 1e-6; }
 int most_steps() { return 50000; } // in one piece, after which its subject is NaN
 int stiff_step_cost() { return 300; } // the explicit steps that a stiff end to a piece is worth
@@ -57,11 +57,18 @@ real limited_step(real step, real t, matrix limits, matrix waiting) {
   return h;
 }
 
-/** A state at the share s of a Dormand-Prince step from y to z (Hairer, Norsett and Wanner's DOPRI5). */
-real within_step(real s, real h, real y, real z, real k1, real k3, real k4, real k5, real k6, real k7) {
+/**
+ * The share of the interpolant's quartic term that counts as error. Dormand and Prince's own estimate has
+ * zeros, at which it would pass a step that is far too long, such as the first after a dose.
+ */
+real quartic_share() { return 1.0 / 60; }
+
+/**
+ * A state at the share s of a Dormand-Prince step from y to z (Hairer, Norsett and Wanner's DOPRI5).
+ * @param first The step's length times the slope at its start; `last` is that at its end
+ */
+real within_step(real s, real y, real z, real first, real last, real quartic) {
   real rise = z - y;
-  real bend = h * k1 - rise;
-  real quartic = h * (-1.1270175653862835 * k1 + 2.675424484351598 * k3 - 5.685526961588504 * k4
-                      + 3.5219323679207912 * k5 - 1.7672812570757455 * k6 + 2.382468931778144 * k7);
-  return y + s * (rise + (1 - s) * (bend + s * (rise - h * k7 - bend + (1 - s) * quartic)));
+  real bend = first - rise;
+  return y + s * (rise + (1 - s) * (bend + s * (rise - last - bend + (1 - s) * quartic)));
 }

@@ -11,24 +11,10 @@
 // `memory` passes from piece to piece. It holds each state's size below which errors do not matter,
 // then the solver's step, then the largest dose so far.
 #include functions/transit.stan
-
-/**
- * How many more of a period's changes to add at once, on the way to a steady state. Changes that shrink
- * by a steady ratio add up to a geometric series (Aitken's extrapolation); otherwise it is 0.
- */
-real periods_to_skip(vector change, vector change_before) {
-  real ratio = dot_product(change, change_before) / dot_self(change_before);
-  real longest = 200; // so that amounts that grow for ever do not come to look settled
-  real misfit = dot_self(change - ratio * change_before) / dot_self(change);
-  if (!(ratio > 0 && ratio < 1 && misfit < square(0.1 * fmax(1 - ratio, 1 / longest)))) {
-    return 0;
-  }
-  return fmin(longest, ratio / (1 - ratio));
-}
+#include solvers/steady_state.stan
 
 /**
  * The prediction at each sample of a timeline; NaN from wherever a subject cannot be followed.
- * A steady state is found by repeating its period, and there is none if 500 repeats do not settle.
  * @param layout The numbers of states and of data columns; the places in k of MTT and NTR, or 0 without
  *   transit; then the state that each route enters
  */
@@ -49,7 +35,8 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
   vector[rows(rate)] rate_aside;
   int n_aside = 0;
   vector[n] y_before;
-  vector[n] change_before;
+  matrix[n, n] past_y; // at the ends of the latest periods
+  matrix[n, n] past_change;
   int cycle_begins = 0;
   int periods = 0;
   int j = 1;
@@ -133,6 +120,7 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
       n_aside = n_waiting;
       cycle_begins = j;
       periods = 0;
+      past_change = rep_matrix(not_a_number(), n, n);
     } else if (kind == step_steady()) {
       vector[n] settling = settling_states(n);
       vector[n] size_of = abs(y) + 100 * head(memory, n) + 1e-12 * max(abs(y)) + 1e-300;
@@ -140,14 +128,27 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
       periods += 1;
       // Until the first dose has wholly arrived, little change means nothing.
       int warm = !layout[3] || periods * line.2[j] > transit_ends(k[layout[4]] + 1, (k[layout[4]] + 1) / k[layout[3]]);
-      // The tolerance widens, since the solver's own error may keep the last digits moving.
-      int moving = !warm || max(abs(change) ./ size_of) > 1e-7 * (1 + periods / 50.0);
-      if (moving && periods < 500 && !is_nan(sum(y))) {
-        real skip = warm ? periods_to_skip(change ./ size_of, change_before ./ size_of) : 0;
-        skip = min(y .* (y + skip * change)) < 0 ? 0 : skip;
-        y += skip * change;
+      matrix[n, n] gains;
+      matrix[n, n] slowings;
+      for (i in 1 : n) {
+        for (back in 1 : n) {
+          int c = n + 1 - back;
+          gains[i, c] = settling[i] * (y[i] - past_y[i, c]) / size_of[i];
+          slowings[i, c] = (past_change[i, c] - change[i]) / size_of[i];
+          past_y[i, c] = c > 1 ? past_y[i, c - 1] : y[i];
+          past_change[i, c] = c > 1 ? past_change[i, c - 1] : (warm ? change[i] : not_a_number());
+        }
+      }
+      change ./= size_of;
+      vector[n] way = way_to_steady(change, gains, slowings);
+      int moving = !warm || !has_settled(change, way, periods);
+      if (moving && periods < most_periods() && !is_nan(sum(y))) {
+        real share = share_to_leap(y, change, way);
+        for (i in 1 : n) {
+          real ahead = y[i] + share * way[i] * size_of[i];
+          y[i] = ahead * y[i] > 0 ? ahead : y[i];
+        }
         y_before = y;
-        change_before = skip > 0 ? rep_vector(0, n) : change;
         j = cycle_begins;
       } else {
         y = moving ? rep_vector(not_a_number(), n) : y_aside - settling .* initial_states(k, n) + settling .* y;
@@ -162,7 +163,6 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
       memory = rep_vector(0, n + 2);
       n_waiting = n_aside;
       y_before = y;
-      change_before = rep_vector(0, n);
     }
     j += 1;
   }

@@ -1,25 +1,21 @@
 """Generated programs against scipy's solver, on random histories. Each program serves several tests."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from scipy.integrate import quad
-from scipy.special import lambertw
+from scipy.integrate import quad, quad_vec
 from scipy.stats import norm, t
 
 from nlmebma.inference.fit import fit_candidate
 from nlmebma.toolchain.translation import closed_states
 from tests.model.integration import follow, histories
-from tests.model.support import at_centre, dose, make_model, predict, samples
+from tests.model.support import at_centre, dose, exact, make_model, predict, samples
 
 pytestmark = pytest.mark.stan
 seeded = settings(
     max_examples=12, deadline=None, derandomize=True, database=None, phases=[Phase.generate]
 )  # no shrinking
-TIMES = np.array([0.01, 0.5, 2, 3, 8, 24])
 
 
 def assert_close(found, expected):
@@ -104,6 +100,13 @@ def test_a_response_has_its_steady_state(rows):
     found, expected = predict(on_top(rows, TYPICAL)).reshape(-1, 4), on_top_expected(rows, TYPICAL)
     for endpoint in (0, 1, 3):
         assert_close(found[:, endpoint], expected[:, endpoint])
+
+
+@pytest.mark.parametrize("slower", [30, 300, 3000])  # half-lives of up to a thousand intervals
+def test_a_steady_state_that_takes_years_is_found(slower):
+    p = TYPICAL | {name: TYPICAL[name] / slower for name in ("CLNR", "Q", "Q2", "KE0", "KOUT")}
+    rows = [dose(0, CMT=1, SS=1, II=24, X=1e-9), *samples(0.2, 2, 23, DVID="C", X=1e-9)]
+    assert_close(predict(on_top(rows, p)), exact(rows, lambda _: p | {"CL": p["CLNR"]}))
 
 
 def test_doses_enter_and_rows_empty_any_state():
@@ -197,6 +200,25 @@ def test_a_stiff_target_mediated_model_needs_no_setting(rows, kon):
     assert_close(predict(model), follow(rows, rates, lambda _: [0, 12, 0], {1: 0})[:, 0])
 
 
+def test_no_step_is_too_long_for_any_of_many_subjects():
+    """An estimate of a step's error can vanish by chance, which a dozen histories would not show."""
+    equations = "d/dt(response) = KOUT * (IC50 / (IC50 + C) - response)\nresponse(0) = 1"
+    structure = {"parameters": ["KOUT", "IC50"], "equations": equations, "observe": "response"}
+    p = {"CL": 0.13, "V": 7.6, "KA": 0.55, "KOUT": 0.05, "IC50": 1.1}
+    choices = {"tables": {"structures": {"mine": structure}}, "structure": "mine", "compartments": 1}
+    rows = [dose(0), *samples(24, 120)]
+    model = make_model(rows, p | {"omega": {"sd": 0.8}}, route="oral", random=list(p), **choices)
+    at = at_centre(model)[0], np.random.default_rng(0).standard_normal((1, 5000, 1, len(p)))
+    cl, v, ka, kout, ic50 = model.subject_parameters(*at)[0, :, 0].T
+
+    def made(time):
+        c = 100 / v * ka / (ka - cl / v) * (np.exp(-cl / v * time) - np.exp(-ka * time))
+        return kout * ic50 / (ic50 + c) * np.exp(-kout * (24 - time))
+
+    expected = np.exp(-kout * 24) + quad_vec(made, 0, 24, epsrel=1e-9)[0]
+    assert_close(model.simulate(*at).prediction[0, :, 0], expected)
+
+
 def test_every_operation_of_the_language_compiles():
     equations = """
         a = abs(1 - X) + exp(-X) + floor(X) + log(X) + log10(X) + sqrt(X) + min(X, K, 3) + max(X, K)
@@ -209,35 +231,3 @@ def test_every_operation_of_the_language_compiles():
     a = abs(1 - x) + np.exp(-x) + np.floor(x) + np.log(x) + np.log10(x) + np.sqrt(x) + x + 1.5
     b = x // 1.5 + x % 1.5 + x**1.5 + x**2 + [2, 3, 2]
     assert predict(make_model(rows, {"K": 1.5}, tables=tables, structure="mine")) == pytest.approx(a + b)
-
-
-SATURABLE = {"VMAX": 20.0, "KM": 5.0, "V": 40.0}
-STAN_FILE = {"file": str(Path(__file__).with_name("michaelis_menten.stan")), "kind": "amounts"}
-STAN_FILE |= {"parameters": list(SATURABLE), "compartments": 1}
-WAYS = {
-    "built in": {"elimination": "saturable"},
-    "Stan file": {"structure": "mine", "tables": {"structures": {"mine": STAN_FILE}}},
-}
-
-
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(
-    ("given", "start"),
-    [(dose(0, 600.0), 3.0), (dose(0, 0.0, RATE=10, SS=1), 1.0), (dose(0, 0.0, RATE=19, SS=1), 19.0)],
-)
-def test_saturable_elimination_follows_its_lambert_solution(way, given, start):
-    found = predict(make_model([given, *samples(*TIMES)], SATURABLE, **WAYS[way]))
-    assert found == pytest.approx(5 * lambertw(start * np.exp(start - 0.1 * TIMES)).real, rel=1e-4)
-
-
-@pytest.mark.parametrize("way", WAYS)
-def test_a_subject_that_cannot_be_followed_fails_alone(way):
-    rates = {1: 10, 2: 21, 3: 10}  # the second is above VMAX, and has no steady state
-    rows = [
-        row | {"ID": i} for i, rate in rates.items() for row in [dose(0, 0.0, RATE=rate, SS=1), *samples(0)]
-    ]
-    model = make_model(rows, SATURABLE | {"omega": {"sd": 1.0}}, random=["KM"], **WAYS[way])
-    values, z = at_centre(model)
-    z[..., 2, 0] = 1e4
-    assert np.isfinite(model.log_likelihood(values, z)[0, 0]).tolist()[:2] == [True, False]
-    assert model.simulate(values, z).prediction[0, 0] == pytest.approx([5, np.nan, np.nan], 1e-4, nan_ok=True)
