@@ -2,36 +2,6 @@
 // the plateau of any infusion, so the state is one coefficient per mode, and each step is a few products.
 // Columns of p: CL, V, then Q and VP for each peripheral compartment, then KA if there is a depot.
 
-/**
- * The rate matrix for amounts over the square roots of their volumes, which is symmetric. Its
- * eigenvalues are the modes' rates, and its eigenvectors stay orthogonal however close the rates are.
- */
-matrix symmetric_rates(matrix p, int e, int n) {
-  matrix[n, n] rates = rep_matrix(0, n, n);
-  rates[1, 1] = p[e, 1] / p[e, 2];
-  for (j in 2 : n) {
-    rates[1, 1] += p[e, 2 * j - 1] / p[e, 2];
-    rates[j, j] = p[e, 2 * j - 1] / p[e, 2 * j];
-    rates[1, j] = -p[e, 2 * j - 1] / sqrt(p[e, 2] * p[e, 2 * j]);
-    rates[j, 1] = rates[1, j];
-  }
-  // Two equal peripheral rates would hide one mode from the central compartment, so shrink one volume.
-  if (n == 3 && abs(rates[3, 3] - rates[2, 2]) < 1e-7 * rates[2, 2]) {
-    rates[3] *= 1 + 1e-7;
-    rates[ : , 3] *= 1 + 1e-7;
-  }
-  return rates;
-}
-
-/** Eigenvectors and ascending eigenvalues; NaN, and no exception, where the parameters are not finite. */
-tuple(matrix, vector) eigenmodes(matrix rates) {
-  int n = rows(rates);
-  if (!(sum(abs(rates)) < positive_infinity())) {
-    return (rep_matrix(not_a_number(), n, n), rep_vector(not_a_number(), n));
-  }
-  return eigendecompose_sym(rates);
-}
-
 /** Per mode, slowest first: its rate, and its concentration after a unit central bolus. */
 matrix disposition(matrix p, int e, int n) {
   matrix[n, 2] modes;
@@ -54,26 +24,58 @@ matrix disposition(matrix p, int e, int n) {
     modes[minor, 2] = 2 * dilution * coupling / (gap * (gap + abs(excess)));
     modes[3 - minor, 2] = dilution - modes[minor, 2];
   } else {
-    matrix[n, n] rates = symmetric_rates(p, e, n);
-    tuple(matrix[n, n], vector[n]) system = eigenmodes(rates);
-    modes[ : , 1] = system.2;
-    modes[ : , 2] = dilution * square(system.1[1]');
-    // The determinant gives the slowest rate to full relative precision.
-    modes[1, 1] = k10 * rates[2, 2] * rates[3, 3] / (modes[2, 1] * modes[3, 1]);
+    // The fastest rate by Viete's formula, and the others from it, so that each has full relative precision.
+    // Rates that all but coincide are kept apart, and the shares are those of the rates as found.
+    real k12 = p[e, 3] * dilution;
+    real k21 = p[e, 3] / p[e, 4];
+    real k13 = p[e, 5] * dilution;
+    real k31 = p[e, 5] / p[e, 6];
+    real centre = (k10 + k12 + k13 + k21 + k31) / 3;
+    real pairs = (k10 + k13 + k31) * k21 + (k10 + k12) * k31;
+    real product = k10 * k21 * k31;
+    real radius = sqrt(fmax(square(centre) - pairs / 3, 1e-12 * square(centre)));
+    real cosine = (centre * (square(centre) - pairs / 2) + product / 2) / (radius * square(radius));
+    modes[3, 1] = centre + 2 * radius * cos(acos(fmin(fmax(cosine, 1e-14 - 1), 1 - 1e-14)) / 3);
+    product /= modes[3, 1];
+    real half = 0.5 * (pairs - product) / modes[3, 1];
+    modes[2, 1] = half + sqrt(fmax(square(half) - product, 1e-14 * square(half)));
+    modes[1, 1] = product / modes[2, 1];
+    for (m in 1 : 3) {
+      modes[m, 2] = dilution * (k21 - modes[m, 1]) * (k31 - modes[m, 1])
+                    / ((modes[m % 3 + 1, 1] - modes[m, 1]) * (modes[(m + 1) % 3 + 1, 1] - modes[m, 1]));
+    }
   }
   return modes;
 }
 
-/** The modes' concentrations under epoch `after` that hold the same amounts as x under `before`. */
-vector carry_amounts(vector x, matrix p, int before, int after) {
-  int n = rows(x);
-  if (n == 1) {
-    return x * (p[before, 2] / p[after, 2]);
+/**
+ * Three compartments' modes, slowest first, in amounts over the square roots of their volumes. The rate
+ * matrix for those is symmetric, so the modes stay orthogonal however close their rates are.
+ */
+matrix mode_shapes(matrix p, int e) {
+  matrix[3, 3] rates = rep_matrix(0, 3, 3);
+  rates[1, 1] = p[e, 1] / p[e, 2];
+  for (j in 2 : 3) {
+    rates[1, 1] += p[e, 2 * j - 1] / p[e, 2];
+    rates[j, j] = p[e, 2 * j - 1] / p[e, 2 * j];
+    rates[1, j] = -p[e, 2 * j - 1] / sqrt(p[e, 2] * p[e, 2 * j]);
+    rates[j, 1] = rates[1, j];
   }
-  matrix[n, n] from = eigenmodes(symmetric_rates(p, before, n)).1;
-  matrix[n, n] into = eigenmodes(symmetric_rates(p, after, n)).1;
-  vector[n] scaled = from * (x ./ from[1]');
-  for (j in 1 : n) {
+  // Two equal peripheral rates would hide one mode from the central compartment, so shrink one volume.
+  if (abs(rates[3, 3] - rates[2, 2]) < 1e-7 * rates[2, 2]) {
+    rates[3] *= 1 + 1e-7;
+    rates[ : , 3] *= 1 + 1e-7;
+  }
+  // NaN, and no exception, where the parameters are not finite.
+  return sum(abs(rates)) < positive_infinity() ? eigenvectors_sym(rates) : rep_matrix(not_a_number(), 3, 3);
+}
+
+/** Three modes' concentrations under epoch `after` that hold the same amounts as x under `before`. */
+vector carry_amounts(vector x, matrix p, int before, int after) {
+  matrix[3, 3] from = mode_shapes(p, before);
+  matrix[3, 3] into = mode_shapes(p, after);
+  vector[3] scaled = from * (x ./ from[1]');
+  for (j in 1 : 3) {
     scaled[j] *= sqrt(p[before, 2 * j] / p[after, 2 * j]);
   }
   return sqrt(p[before, 2] / p[after, 2]) * into[1]' .* (into' * scaled);
@@ -143,6 +145,7 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
       is_empty = 0;
     } else if (kind == step_start() || kind == step_change()) {
       int carrying = kind == step_change() && !is_empty;
+      matrix[n, 2] modes = disposition(p, line.4[j], n);
       if (carrying) { // to the concentration that each mode really holds, and the depot's real amount
         for (m in 1 : n) {
           state[m] -= (rate[1] + rate[2]) * response[m, 2] / decay[m]
@@ -151,10 +154,20 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
         if (has_depot) {
           state[depot] -= rate[1] / decay[depot];
         }
-        state[1 : n] = carry_amounts(state[1 : n], p, e, line.4[j]);
+        if (n == 1) {
+          state[1] *= p[e, 2] * modes[1, 2];
+        } else if (n == 2) { // by way of the central amount and of what the peripheral one sends back
+          real amount = (state[1] + state[2]) * p[e, 2];
+          real returning = (state[1] * response[2, 2] - state[2] * response[1, 2]) * (decay[1] - decay[2])
+                           * square(p[e, 2]) * p[e, 4] / p[e, 3] * p[line.4[j], 3] / p[line.4[j], 4];
+          real shift = returning / (p[line.4[j], 2] * (modes[2, 1] - modes[1, 1]));
+          state[1] = amount * modes[1, 2] + shift;
+          state[2] = amount * modes[2, 2] - shift;
+        } else {
+          state[1 : n] = carry_amounts(state[1 : n], p, e, line.4[j]);
+        }
       }
       e = line.4[j];
-      matrix[n, 2] modes = disposition(p, e, n);
       real ka = has_depot ? p[e, 2 * n + 1] : zero;
       for (m in 1 : (has_depot ? n : 0)) {
         // The formula divides by this difference. The nudge changes a concentration by about 1e-6.
