@@ -71,9 +71,8 @@ class Fitting:
         self.notes: list[str] = []
 
     def fixed(self) -> Fit:
-        effects, evidence, loso = self.stages.run(
-            "fixed", "evidence", "integrating", lambda rng: fixed_route(self.likelihood, self.goal, rng)
-        )
+        work = partial(fixed_route, self.likelihood, self.goal, report=self.stages.report)
+        effects, evidence, loso = self.stages.run("fixed", "evidence", "integrating", work)
         values = self.likelihood.space.values(np.empty((1, 0)))
         posterior = as_posterior(self.candidate, "fixed", 1, values, effects)
         return self._fit(posterior, evidence, loso, None, pd.DataFrame(columns=SENSITIVITY_COLUMNS))

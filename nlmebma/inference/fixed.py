@@ -8,32 +8,35 @@ from nlmebma.inference.goals import Goal
 from nlmebma.inference.importance import TUNING_DRAWS
 from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.results import LOSO_COLUMNS, Evidence
+from nlmebma.inference.stages import Report
 from nlmebma.stats.psis import log_mean, normalise, resample
 
 _KEPT_DRAWS = 1000
-_MOST_REPEATS = 16 * _KEPT_DRAWS
+_BATCH = 100  # repeats of the integral: enough to measure each subject's variance
+_MARGIN = 1.5  # on the error, for subjects with heavy tails
 
 
 def fixed_route(
-    likelihood: StudyLikelihood, goal: Goal, rng: np.random.Generator
+    likelihood: StudyLikelihood, goal: Goal, rng: np.random.Generator, report: Report
 ) -> tuple[Floats, Evidence, pd.DataFrame]:
     """Return draws of the subjects' effects, the evidence, and each subject's share of it.
 
     The evidence is the product of the subject integrals. No subject informs another, so each integral is
-    also that subject's leave-one-out score.
+    also that subject's leave-one-out score. In a small study, the draws' own points are enough for it.
     """
     likelihood.tune(np.empty((TUNING_DRAWS, 0)), rng)
-    repeats = _KEPT_DRAWS
+    terms, effects = likelihood.coarse().estimate(np.empty((_KEPT_DRAWS, 0)), rng)
+    kept = [effects[resample(w, _KEPT_DRAWS, rng), i] for i, w in enumerate(normalise(terms.T))]
+    batches: list[Floats] = []
     while True:
-        log_likelihood, effects = likelihood.estimate(np.empty((repeats, 0)), rng)
-        weights = normalise(log_likelihood.T)
-        variance = np.sum((weights - 1 / repeats) ** 2, axis=1)
-        se = float(np.sqrt(variance.sum()))
-        if se < goal.se / 3 or repeats >= _MOST_REPEATS:  # the margin is for subjects with heavy tails
+        errors = np.linalg.norm(normalise(terms.T) - 1 / len(terms), axis=1)
+        se = float(np.linalg.norm(errors))
+        report((goal.se / max(_MARGIN * se, goal.se)) ** 2, se)
+        if _MARGIN * se <= goal.se or likelihood.spent > goal.budget:
             break
-        repeats *= 4
-    kept = np.stack([effects[resample(w, _KEPT_DRAWS, rng), i] for i, w in enumerate(weights)], axis=1)
-    scores = log_mean(log_likelihood.T)
-    columns = (likelihood.model.records.ids, scores, np.sqrt(variance), np.nan, "subject integral")
+        batches.append(likelihood.estimate(np.empty((_BATCH, 0)), rng)[0])
+        terms = np.concatenate(batches)
+    scores = log_mean(terms.T)
+    columns = (likelihood.model.records.ids, scores, errors, np.nan, "subject integral")
     loso = pd.DataFrame(dict(zip(LOSO_COLUMNS, columns, strict=True)))
-    return kept, Evidence(float(scores.sum()), se, "subject integrals"), loso
+    return np.stack(kept, axis=1), Evidence(float(scores.sum()), se, "subject integrals"), loso

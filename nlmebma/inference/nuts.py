@@ -1,7 +1,6 @@
 """The route of regular candidates: whitened NUTS for the posterior, then bridge sampling for the evidence."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.prior_scores import log_prior
 from nlmebma.inference.results import Evidence, Posterior
 from nlmebma.inference.search import Regions
+from nlmebma.inference.stages import Report
 from nlmebma.inference.whitening import whitening_data
 from nlmebma.model.sampler import CHAINS, NoStartError, Sampler
 from nlmebma.stats.bridge import bridge_estimate
@@ -22,9 +22,6 @@ from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import log_mean
 
 log = logging.getLogger(__name__)
-
-#: Is told the share of the work that is done, and the evidence's error so far.
-Report = Callable[[float, float | None], None]
 
 #: So short a warm-up overshoots its target. The first of these ends near 0.8, where a path is often half as
 #: long as at 0.9. The second is for chains that diverge.

@@ -12,6 +12,8 @@ import pandas as pd
 Result = TypeVar("Result")
 #: Is told what is being done, the share of that which is finished, and the evidence's error so far, if any.
 Progress = Callable[[str, float, float | None], None]
+#: The same, for a stage that need not say what it is.
+Report = Callable[[float, float | None], None]
 
 
 class Cache(Protocol):

@@ -96,9 +96,11 @@ class Integral:
     @cached_property
     def tiers(self) -> list[Tier]:
         allotment, tiers = self.allotment, []
-        kinds = np.column_stack([allotment.points, allotment.is_mixed, allotment.is_bent])
-        for count, mixed, bent in np.unique(kinds, axis=0).tolist():
-            subjects = np.flatnonzero((kinds == (count, mixed, bent)).all(axis=1))
+        # A point costs the square of a tier's effects, so subjects with far fewer occasions go apart.
+        halvings = np.log2(self.model.n_effects / np.maximum(self.model.subject_effects, 1)).astype(int)
+        kinds = np.column_stack([allotment.points, allotment.is_mixed, allotment.is_bent, halvings])
+        for kind in np.unique(kinds, axis=0):
+            subjects, (count, mixed, bent, _) = np.flatnonzero((kinds == kind).all(axis=1)), kind.tolist()
             model = self.model if len(subjects) == len(kinds) else self.model.subset(subjects)
             places = places_of(subjects, model.n_effects)
             components = allotment.components[places] if mixed else None

@@ -117,8 +117,10 @@ def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
     for structure, folder in folders.items():
         code = _translate(structure, compiler, folder / "work")
         # A user's own code keeps its index checks; ours is tested.
-        unchecked = [] if structure.source else ["-DSTAN_NO_RANGE_CHECKS"]
-        commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), unchecked)
+        flags = [] if structure.source else ["-DSTAN_NO_RANGE_CHECKS"]
+        # So large a program uses up GCC's allowance for inlining. More makes it a tenth quicker.
+        flags += ["--param=inline-unit-growth=200"] if structure.has_gradients else []
+        commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), flags)
     for structure in folders:
         log.info(
             "Compiling the Stan program for %s. This happens once, and takes %s.",

@@ -2,9 +2,12 @@
 // the plateau of any infusion, so the state is one coefficient per mode, and each step is a few products.
 // Columns of p: CL, V, then Q and VP for each peripheral compartment, then KA if there is a depot.
 
-/** Per mode, slowest first: its rate, and its concentration after a unit central bolus. */
+/**
+ * Per mode, slowest first: its rate, and its concentration after a unit central bolus. The third column has
+ * each peripheral compartment's rate of return.
+ */
 matrix disposition(matrix p, int e, int n) {
-  matrix[n, 2] modes;
+  matrix[n, 3] modes;
   real dilution = inv(p[e, 2]);
   real k10 = p[e, 1] * dilution;
   if (n == 1) {
@@ -23,6 +26,7 @@ matrix disposition(matrix p, int e, int n) {
     modes[1, 1] = k10 * k21 / modes[2, 1];
     modes[minor, 2] = 2 * dilution * coupling / (gap * (gap + abs(excess)));
     modes[3 - minor, 2] = dilution - modes[minor, 2];
+    modes[2, 3] = k21;
   } else {
     // The fastest rate by Viete's formula, and the others from it, so that each has full relative precision.
     // Rates that all but coincide are kept apart, and the shares are those of the rates as found.
@@ -30,6 +34,12 @@ matrix disposition(matrix p, int e, int n) {
     real k21 = p[e, 3] / p[e, 4];
     real k13 = p[e, 5] * dilution;
     real k31 = p[e, 5] / p[e, 6];
+    // Two equal rates of return would hide one mode from the central compartment, so shrink one volume.
+    if (abs(k31 - k21) < 1e-7 * k21) {
+      k31 *= 1 + 2e-7;
+    }
+    modes[2, 3] = k21;
+    modes[3, 3] = k31;
     real centre = (k10 + k12 + k13 + k21 + k31) / 3;
     real pairs = (k10 + k13 + k31) * k21 + (k10 + k12) * k31;
     real product = k10 * k21 * k31;
@@ -49,36 +59,37 @@ matrix disposition(matrix p, int e, int n) {
 }
 
 /**
- * Three compartments' modes, slowest first, in amounts over the square roots of their volumes. The rate
- * matrix for those is symmetric, so the modes stay orthogonal however close their rates are.
+ * The modes' concentrations under one disposition that hold the same amounts as x does under another, for
+ * the same central volume. The Laplace transform of x is a ratio of polynomials, whose numerator gives, at
+ * each return rate, what that compartment is sending back.
  */
-matrix mode_shapes(matrix p, int e) {
-  matrix[3, 3] rates = rep_matrix(0, 3, 3);
-  rates[1, 1] = p[e, 1] / p[e, 2];
-  for (j in 2 : 3) {
-    rates[1, 1] += p[e, 2 * j - 1] / p[e, 2];
-    rates[j, j] = p[e, 2 * j - 1] / p[e, 2 * j];
-    rates[1, j] = -p[e, 2 * j - 1] / sqrt(p[e, 2] * p[e, 2 * j]);
-    rates[j, 1] = rates[1, j];
+vector carry_amounts(vector x, matrix before, matrix after) {
+  int n = rows(x);
+  real central = sum(x);
+  real second = 0;
+  real third = 0;
+  for (m in 1 : n) {
+    real other = before[m % n + 1, 1];
+    if (n == 2) {
+      second += x[m] * (other - before[2, 3]);
+    } else {
+      real last = before[(m + 1) % n + 1, 1];
+      second += x[m] * (other - before[2, 3]) * (last - before[2, 3]) / (before[3, 3] - before[2, 3]);
+      third += x[m] * (other - before[3, 3]) * (last - before[3, 3]) / (before[2, 3] - before[3, 3]);
+    }
   }
-  // Two equal peripheral rates would hide one mode from the central compartment, so shrink one volume.
-  if (abs(rates[3, 3] - rates[2, 2]) < 1e-7 * rates[2, 2]) {
-    rates[3] *= 1 + 1e-7;
-    rates[ : , 3] *= 1 + 1e-7;
+  second *= after[2, 3] / before[2, 3];
+  third *= after[n, 3] / before[n, 3];
+  vector[n] carried;
+  for (m in 1 : n) {
+    real rate = after[m, 1];
+    carried[m] = fma(central, after[2, 3] - rate, second);
+    if (n == 3) {
+      carried[m] = fma(carried[m], after[3, 3] - rate, third * (after[2, 3] - rate)) / (after[(m + 1) % n + 1, 1] - rate);
+    }
+    carried[m] /= after[m % n + 1, 1] - rate;
   }
-  // NaN, and no exception, where the parameters are not finite.
-  return sum(abs(rates)) < positive_infinity() ? eigenvectors_sym(rates) : rep_matrix(not_a_number(), 3, 3);
-}
-
-/** Three modes' concentrations under epoch `after` that hold the same amounts as x under `before`. */
-vector carry_amounts(vector x, matrix p, int before, int after) {
-  matrix[3, 3] from = mode_shapes(p, before);
-  matrix[3, 3] into = mode_shapes(p, after);
-  vector[3] scaled = from * (x ./ from[1]');
-  for (j in 1 : 3) {
-    scaled[j] *= sqrt(p[before, 2 * j] / p[after, 2 * j]);
-  }
-  return sqrt(p[before, 2] / p[after, 2]) * into[1]' .* (into' * scaled);
+  return carried;
 }
 
 matrix with_constants(matrix p, array[] vector column) {
@@ -97,6 +108,7 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
   real zero = 0;
   // The depot is one more mode, the last. Its coefficient is its amount, and `depot_gain` scales it.
   int depot = n + 1;
+  matrix[n, 3] modes;
   vector[n + has_depot] decay;
   matrix[n + has_depot, 2] response; // to a unit bolus by each route
   real depot_gain;
@@ -145,7 +157,7 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
       is_empty = 0;
     } else if (kind == step_start() || kind == step_change()) {
       int carrying = kind == step_change() && !is_empty;
-      matrix[n, 2] modes = disposition(p, line.4[j], n);
+      matrix[n, 3] next_modes = disposition(p, line.4[j], n);
       if (carrying) { // to the concentration that each mode really holds, and the depot's real amount
         for (m in 1 : n) {
           state[m] -= (rate[1] + rate[2]) * response[m, 2] / decay[m]
@@ -154,20 +166,15 @@ vector solve_timeline(tuple(vector, vector, array[] int, array[] int) line, matr
         if (has_depot) {
           state[depot] -= rate[1] / decay[depot];
         }
-        if (n == 1) {
-          state[1] *= p[e, 2] * modes[1, 2];
-        } else if (n == 2) { // by way of the central amount and of what the peripheral one sends back
-          real amount = (state[1] + state[2]) * p[e, 2];
-          real returning = (state[1] * response[2, 2] - state[2] * response[1, 2]) * (decay[1] - decay[2])
-                           * square(p[e, 2]) * p[e, 4] / p[e, 3] * p[line.4[j], 3] / p[line.4[j], 4];
-          real shift = returning / (p[line.4[j], 2] * (modes[2, 1] - modes[1, 1]));
-          state[1] = amount * modes[1, 2] + shift;
-          state[2] = amount * modes[2, 2] - shift;
-        } else {
-          state[1 : n] = carry_amounts(state[1 : n], p, e, line.4[j]);
+        if (n > 1) {
+          state[1 : n] = carry_amounts(state[1 : n], modes, next_modes);
+        }
+        for (m in 1 : n) {
+          state[m] *= p[e, 2] / p[line.4[j], 2];
         }
       }
       e = line.4[j];
+      modes = next_modes;
       real ka = has_depot ? p[e, 2 * n + 1] : zero;
       for (m in 1 : (has_depot ? n : 0)) {
         // The formula divides by this difference. The nudge changes a concentration by about 1e-6.
