@@ -97,7 +97,7 @@ class Integral:
     def tiers(self) -> list[Tier]:
         allotment, tiers = self.allotment, []
         # A point costs the square of a tier's effects, so subjects with far fewer occasions go apart.
-        halvings = np.log2(self.model.n_effects / np.maximum(self.model.subject_effects, 1)).astype(int)
+        halvings = np.log2((self.model.n_effects + 1) / (self.model.subject_effects + 1)).astype(int)
         kinds = np.column_stack([allotment.points, allotment.is_mixed, allotment.is_bent, halvings])
         for kind in np.unique(kinds, axis=0):
             subjects, (count, mixed, bent, _) = np.flatnonzero((kinds == kind).all(axis=1)), kind.tolist()
