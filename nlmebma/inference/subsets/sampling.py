@@ -17,7 +17,7 @@ from nlmebma.inference.weighted import Sample
 from nlmebma.stats.psis import effective_size, enlarged_error, normalise, pareto_k
 
 #: A sample that has to grow does so by this much more, since every attempt is redrawn whole.
-_MARGIN = 1.2
+_MARGIN = 1.1
 
 #: From scores, the log of another prior over the family's own.
 Tilt = Callable[[Floats], Floats]
@@ -70,15 +70,16 @@ class FamilySampler:
 
     def __post_init__(self) -> None:
         self._draws: FamilyDraws | None = None
-        self._needed = 0.0  # effective draws, as the last redrawing showed
+        self._spread = 0.0  # the largest error, in those of a mean of unit variance, as the last redrawing showed
 
     def lacking(self, sample: Sample) -> float:
         """The factor by which a sample must still grow. It is redrawn only when that may be enough."""
-        if (factor := max(self.shortfall(sample), self._needed / sample.ess)) > 1:
+        unit = enlarged_error(sample.ess**-0.5, sample.log_weights, pareto_k(sample.log_weights))
+        if (factor := max(self.shortfall(sample), _MARGIN * (self._spread * unit / self.se) ** 2)) > 1:
             return factor
-        factor = (self.draws(sample).inclusion(self.proposal.space)["se"].max() / self.se) ** 2
-        self._needed = _MARGIN * factor * sample.ess
-        return factor if factor <= 1 else _MARGIN * factor
+        worst = self.draws(sample).inclusion(self.proposal.space)["se"].max()
+        self._spread = worst / unit
+        return (worst / self.se) ** 2 * (1 if worst <= self.se else _MARGIN)
 
     def draws(self, sample: Sample) -> FamilyDraws:
         if self._draws is None or self._draws.weighted is not sample:
