@@ -114,4 +114,6 @@ def stand_ins(ensemble: Ensemble) -> pd.DataFrame:
             shares = alone[a], alone[b], alone[a] + alone[b] - both[a, b], both[a, b]
             rows.append((name, family.effects[a], family.effects[b], *shares, correlation[a, b]))
     columns = ["model", "effect", "other", "p_effect", "p_other", "p_either", "p_both", "correlation"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns).astype(
+        dict.fromkeys(columns[3:], float)
+    )  # even if it is empty

@@ -109,7 +109,7 @@ def _ratios(asked: ExposureJob, groups: Groups) -> tuple[Floats, Weighing]:
     job = asked.job
     logs = np.zeros((len(job.ensemble.candidates), job.draws, len(groups.names), len(asked.metrics)))
     sizes = np.bincount(groups.of_subject)
-    for subjects, parts, own in asked.blocks():
+    for subjects, parts, own, _ in asked.blocks():
         values, weighing = np.array(list(parts.values())), own
         values = np.log(np.where(values > 0, values, np.nan))
         for group in np.unique(groups.of_subject[subjects]):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nlmebma.arrays import Floats, Ints
+from nlmebma.arrays import Flags, Floats, Ints
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.dosing.endpoints import endpoint_column, target_endpoint
 from nlmebma.dosing.levels import review
@@ -23,11 +23,13 @@ from nlmebma.prediction.job import Job
 from nlmebma.prediction.means import population_means
 from nlmebma.prediction.mixing import Mixing
 from nlmebma.prediction.moments import Moment, dated, plain, times_of
-from nlmebma.prediction.population import Population, refuse_failures
+from nlmebma.prediction.population import Population, refuse_failures, spread_over
 from nlmebma.prediction.weighing import Support, Weighing, weigh
 from nlmebma.prediction.what_if import WhatIf
 from nlmebma.records.records import Records
 from nlmebma.spec.data_settings import Between
+from nlmebma.stats.components import Draws
+from nlmebma.stats.explained import variance_explained
 from nlmebma.stats.mixture import Mixture
 
 if TYPE_CHECKING:
@@ -62,24 +64,25 @@ class ExposureJob:
         """Those of the `METRICS` that were asked for."""
         return METRICS[: 3 if self.threshold is None else 4]
 
-    def blocks(self) -> Iterator[tuple[Ints, dict[str, Floats], Weighing]]:
-        """Yield a few subjects at a time, with each candidate's (draws, subjects, metrics) and weights."""
+    def blocks(self) -> Iterator[tuple[Ints, dict[str, Floats], Weighing, list[Ints]]]:
+        """Yield a few subjects at a time, with each candidate's (draws, subjects, metrics), the weights, and
+        each candidate's population draws."""
         job, width = self.job, len(self.metrics)
 
         def windowed(subjects: Ints) -> Group:
             extended = with_times(job.records.select(subjects), self.window[subjects])
             return Group(subjects, extended.records, (extended.added[:, 0], extended.added[:, 1]))
 
-        def work(group: Group, population: Population) -> tuple[Floats, list[Support], Floats]:
+        def work(group: Group, population: Population) -> tuple[Floats, list[Support], Floats, Ints]:
             model = Model(population.candidate, group.records, group.window)
-            values, supports, surprise = _draws(job, population, group.subjects, model, self.threshold)
-            return values[..., :width], supports[:width], surprise
+            values, supports, surprise, index = _draws(job, population, group.subjects, model, self.threshold)
+            return values[..., :width], supports[:width], surprise, index
 
         groups = map(windowed, job.groups(np.full(job.records.n_subjects, len(METRICS))))
         for (subjects, *_), done in each_candidate(job, work, groups):
-            parts, supports, surprises = map(list, zip(*done.values(), strict=True))
+            parts, supports, surprises, indices = map(list, zip(*done.values(), strict=True))
             weighing = weigh(job, subjects, supports, surprises, len(subjects) * width)
-            yield subjects, dict(zip(done, parts, strict=True)), weighing
+            yield subjects, dict(zip(done, parts, strict=True)), weighing, indices
 
     def draws(self, n: int | None) -> "xarray.Dataset":
         """`Exposure.draws` for the job's one endpoint."""
@@ -87,7 +90,7 @@ class ExposureJob:
         n, everyone = job.draws if n is None else n, np.arange(job.records.n_subjects)
         mixing = Mixing(job, n, len(everyone) * len(metrics))
         value = np.empty((n, len(everyone), len(metrics)))
-        for subjects, parts, weighing in self.blocks():
+        for subjects, parts, weighing, _ in self.blocks():
             for at, (subject, weights) in enumerate(
                 zip(subjects, weighing.weights.T[:: len(metrics)], strict=True)
             ):
@@ -160,11 +163,13 @@ def _table(asked: ExposureJob) -> pd.DataFrame:
     job, records, metrics = asked.job, asked.job.records, asked.metrics
     extrapolated = np.logical_or.reduceat(job.extrapolated, records.starts[:-1])
     tables = []
-    for subjects, parts, weighing in asked.blocks():
+    for subjects, parts, weighing, indices in asked.blocks():
         subject = np.repeat(subjects, len(metrics))
-        mixture = Mixture(
-            {name: part.reshape(job.draws, -1) for name, part in parts.items()}, weighing.weights
-        )
+        components = {
+            name: _component(job.ensemble.fits[name].posterior.included, index, part.reshape(job.draws, -1))
+            for (name, part), index in zip(parts.items(), indices, strict=True)
+        }
+        mixture = Mixture(components, weighing.weights)
         columns = summary.summarise(mixture, weighing, {})
         start, end = asked.window[subject].T
         keys = {
@@ -181,6 +186,11 @@ def _table(asked: ExposureJob) -> pd.DataFrame:
         columns |= summary.flags(columns, weighing, np.full(len(subject), len(weighing.unexplained) > 0))
         tables.append(summary.table(pd.DataFrame(keys), "model", [*parts, summary.AVERAGE], columns))
     return pd.concat(tables, ignore_index=True)
+
+
+def _component(included: Flags | None, index: Ints, draws: Floats) -> Draws:
+    """A family's says how much of its variance lies between its subsets."""
+    return Draws(draws, between=0.0 if included is None else variance_explained(included[index], draws))
 
 
 def _with_outliers(asked: ExposureJob, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -229,7 +239,7 @@ def window_metrics(
 
 def _draws(
     job: Job, population: Population, subjects: Ints, model: Model, threshold: float | None
-) -> tuple[Floats, list[Support], Floats]:
+) -> tuple[Floats, list[Support], Floats, Ints]:
     limit = np.inf if threshold is None else threshold
     if job.level != "mean":
         effects = draw_effects(job, population, subjects, model)
@@ -237,9 +247,10 @@ def _draws(
             window_metrics(population, model, effects, limit, job.endpoint),
             [effects.support],
             effects.surprise,
+            effects.index,
         )
     means, supports = population_means(
         job, population, model, lambda values, z: model.exposure(values, z, limit, job.endpoint)[:, :, 0]
     )
     refuse_failures(model, np.flatnonzero([not np.isfinite(means).all()]))
-    return means[:, None], supports, np.empty(0)
+    return means[:, None], supports, np.empty(0), spread_over(len(population.values), job.draws)

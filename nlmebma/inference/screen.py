@@ -29,6 +29,7 @@ class Screen:
     estimates: pd.DataFrame  # indexed by parameter: estimate, low and high, at the peak and 2 SDs from it
     regions: Regions
     allotment: Allotment | None = None  # its family's, if the regions are too: they need no more search
+    inclusion: pd.DataFrame | None = None  # a family's: each optional effect's rough probability
 
 
 def screen(likelihood: StudyLikelihood, rng: np.random.Generator, shared: Shared | None = None) -> Screen:

@@ -214,9 +214,11 @@ class Analysis:
     def _check_training_data(self) -> None:
         for name, candidate in self.candidates.items():
             if self.train is None and candidate.varying:
+                unknown = ", ".join(row.name for row in candidate.estimated) or "which effects are in"
+                other = "fix every parameter" if candidate.estimated else "use a grid that needs no families"
                 raise InputError(
-                    f"{name} estimates {', '.join(candidate.varying)}. That needs "
-                    'data: under [data], write train = "FILE", or fix every parameter.'
+                    f"{name} estimates {unknown}. That needs data: "
+                    f'under [data], write train = "FILE", or {other}.'
                 )
 
 

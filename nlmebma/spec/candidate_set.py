@@ -11,6 +11,7 @@ from nlmebma.spec.entries import Entry
 from nlmebma.spec.grid import MAX_CANDIDATES, Grid
 from nlmebma.spec.names import SWITCHES, check_model_names
 from nlmebma.spec.resolve import Declarations
+from nlmebma.spec.suggestions import suggest
 from nlmebma.spec.tables import key_path, located
 
 #: A rough fit of their family costs about what it saves this many subsets.
@@ -121,8 +122,11 @@ class _Builder:
         """Resolve the grid's cells. Those that come to the same model are fitted once."""
         distinct: dict[tuple[object, ...], Candidate] = {}
         families: dict[str, Candidate | None] = {}
+        for name in grid.optional.names if grid.optional else ():
+            if name not in self.declared.effects:
+                advice = suggest(name, self.declared.effects)
+                raise InputError(f"grid.optional_effects: [effects] has no {name}. {advice}")
         for cell in grid.cells:
-            self.declared.read(Choices(effects=list(cell.optional_effects)), "grid")
             inherited = cell.choices.over(self.defaults)
             if always := {*inherited.effects, *inherited.add_effects} & set(cell.optional_effects):
                 raise InputError(

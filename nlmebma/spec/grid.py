@@ -70,6 +70,12 @@ def read_grid(written: dict[str, Any]) -> Grid:
     extra = {key: value for key, value in written.items() if key in _Extras.model_fields}
     if isinstance(listed := extra.get("optional_effects"), list):
         extra["optional_effects"] = dict.fromkeys(map(str, listed), 0.5)
+    if (
+        isinstance(rivals := extra.get("exclusive"), list)
+        and rivals
+        and all(isinstance(x, str) for x in rivals)
+    ):
+        extra["exclusive"] = [rivals]  # one group
     extras = read_table(_Extras, extra, "grid")
     if extras.inclusion and not isinstance(listed, list):
         raise InputError(

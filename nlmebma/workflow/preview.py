@@ -9,7 +9,7 @@ from nlmebma.inference.screen import Screen
 from nlmebma.spec.analysis import Analysis
 from nlmebma.workflow.efforts import screened_weights
 
-_MOST_WEIGHTS = 20
+_MOST_LISTED = 20
 _MOST_ESTIMATED = 3
 _CAUTION = (
     "APPROXIMATE: from one climb for each candidate, with no search for other modes. Do not report these.\n"
@@ -23,6 +23,7 @@ class Preview:
 
     weights: pd.DataFrame  # approximate_weight and approximate_log_evidence by model, heaviest first
     parameters: pd.DataFrame  # estimate, low and high by model and parameter
+    inclusion: dict[str, pd.Series]  # for each family, its optional effects' probabilities, highest first
 
     @classmethod
     def of(cls, analysis: Analysis, screens: Mapping[str, Screen]) -> "Preview":
@@ -30,26 +31,33 @@ class Preview:
         weights = screened_weights(analysis, screens).to_frame("approximate_weight")
         weights = weights.assign(approximate_log_evidence=evidence)
         estimates = pd.concat({model: screen.estimates for model, screen in screens.items()}, names=["model"])
-        return cls(weights.sort_values(list(weights.columns), ascending=False), estimates)
+        inclusion = {
+            model: screen.inclusion["approximate_probability"].sort_values(ascending=False)
+            for model, screen in screens.items()
+            if screen.inclusion is not None
+        }
+        return cls(weights.sort_values(list(weights.columns), ascending=False), estimates, inclusion)
 
     def weights_text(self) -> str:
         """The leading candidates' weights, a line each."""
-        shown = self.weights.head(_MOST_WEIGHTS)
-        width = max(map(len, shown.index))
-        lines = [
-            f"  {m:<{width}}  {weight:.2f}  (log evidence {z:.1f})" for m, weight, z in shown.itertuples()
-        ]
-        more = len(self.weights) - len(shown)
-        return "\n".join(["Approximate weights:", *lines, *([f"  ... and {more} with less"] if more else [])])
+        lines = {m: f"{weight:.2f}  (log evidence {z:.1f})" for m, weight, z in self.weights.itertuples()}
+        return _listed("Approximate weights:", lines, _MOST_LISTED)
 
     def __repr__(self) -> str:
         parts = [self.weights_text()]
-        for model in self.weights.index[:_MOST_ESTIMATED].intersection(self.parameters.index.unique("model")):
-            table = self.parameters.loc[model]
-            width = max(map(len, table.index))
-            lines = [
-                f"  {p:<{width}}  {x:<9.3g} ({low:.3g} to {high:.3g})"
-                for p, x, low, high in table.itertuples()
-            ]
-            parts.append("\n".join([f"Approximate estimates of {model} (about 95%):", *lines]))
+        for model in self.weights.index[:_MOST_ESTIMATED]:
+            if model in self.parameters.index.unique("model"):
+                rows = self.parameters.loc[model].itertuples()
+                lines = {p: f"{x:<9.3g} ({low:.3g} to {high:.3g})" for p, x, low, high in rows}
+                parts.append(_listed(f"Approximate estimates of {model} (about 95%):", lines, len(lines)))
+            if model in self.inclusion:
+                lines = {str(effect): f"{share:.2f}" for effect, share in self.inclusion[model].items()}
+                parts.append(_listed(f"Approximate probabilities of being in {model}:", lines, _MOST_LISTED))
         return "\n\n".join([*parts, _CAUTION])
+
+
+def _listed(title: str, lines: Mapping[str, str], most: int) -> str:
+    shown = list(lines)[:most]
+    width, more = max(map(len, shown), default=0), len(lines) - len(shown)
+    rest = [f"  ... and {more} with less"] if more else []
+    return "\n".join([title, *(f"  {name:<{width}}  {lines[name]}" for name in shown), *rest])

@@ -15,6 +15,7 @@ from scipy.special import logsumexp, softmax
 from nlmebma import Analysis, load, run
 from nlmebma.averaging.ensemble import combine
 from nlmebma.averaging.tables import result_tables
+from nlmebma.dosing.exposure import exposure
 from nlmebma.inference.fit import fit_candidate, screen_candidate, share_work
 from nlmebma.inference.results import COEFFICIENTS_ENTRY, INCLUSION_ENTRY
 from nlmebma.inference.subsets.chooser import Chooser
@@ -175,12 +176,24 @@ def test_fixed_effects_alone_and_the_variance_between_subsets():
     assert found["mean"] == pytest.approx(weights @ typical, abs=4 * found["mcse_mean"])
     assert found["var_between"] == pytest.approx(np.cov(typical, aweights=weights, ddof=0), rel=0.15)
     assert found["var_within"] < 0.05 * found["var_between"]
+    peak = exposure(ensemble, ensemble.train.select([0]), 1, 2, level="typical").summary().iloc[-1]
+    assert peak["var_between"] == pytest.approx(np.cov(typical, aweights=weights, ddof=0), rel=0.15)
+
+
+def test_a_lone_optional_effect_has_no_stand_in_and_is_reported(tmp_path):
+    run(tables(study([0.25, 0, 0, 0])[1], LOG_LINEAR, {"optional_effects": ["A"]}), tmp_path / "out", jobs=1)
+    assert "Of 1 optional effect," in (tmp_path / "out" / "findings.txt").read_text("utf-8")
 
 
 def test_a_family_competes_with_a_named_candidate_and_is_stored(tmp_path):
     x, frame, logs = study([0.25, 0, 0.15, 0])
     grid = {"optional_effects": dict.fromkeys("ABCD", 0.3)}
-    run(tables(frame, LOG_LINEAR, grid, models={"only_a": {"effects": ["A"]}}), tmp_path / "out", jobs=1)
+    analysis = tables(frame, LOG_LINEAR, grid, models={"only_a": {"effects": ["A"]}})
+    preview = run(analysis, tmp_path / "out", jobs=1, quick=True)
+    rough = preview.inclusion["family"][list("ABCD")]
+    assert list(rough) == pytest.approx(softmax(exact(x, logs)) @ SUBSETS, abs=0.1)
+    assert "probabilities of being in family" in repr(preview)
+    run(analysis, tmp_path / "out", jobs=1)
     stored, joint = load(tmp_path / "out"), exact(x, logs)
     only_a = joint[8] - np.log(0.3 * 0.7**3)
     share = softmax([logsumexp(joint), only_a])

@@ -35,8 +35,15 @@ def test_rivals_are_struck_out_and_the_rest_keep_their_proportions(analyse):
     assert priors(analyse(effects=effects(2), grid=grid)) == pytest.approx(
         {"base": 4 / 9, "e0": 4 / 9, "e1": 1 / 9}
     )
-    family = analyse(effects=effects(2), grid=grid | {"families": True}).candidates["family"]
+    family = analyse(
+        effects=effects(2), grid=grid | {"families": True, "exclusive": ["e0", "e1"]}
+    ).candidates["family"]
     assert family.optional.inclusion == pytest.approx([4 / 9, 1 / 9])
+
+
+def test_an_unknown_optional_effect_is_reported_under_its_own_key(analyse):
+    with pytest.raises(InputError, match=r"grid.optional_effects: \[effects\] has no e01"):
+        analyse(effects=effects(2), grid={"optional_effects": ["e01"]})
 
 
 def test_past_512_candidates_each_combination_of_the_other_choices_is_a_family(analyse):

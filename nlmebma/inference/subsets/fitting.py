@@ -88,12 +88,18 @@ class FamilyFitting:
         )
 
     def _screen(self, rng: np.random.Generator) -> Screen:
-        regions = first_regions(self.space, self.surface, rng)
-        scores, log_ratio = self._start(regions, rng).draw(_SCREEN_DRAWS, rng)
+        space, family = self.space, self.space.candidate
+        proposal = self._start(regions := first_regions(space, self.surface, rng), rng)
+        scores, log_ratio = proposal.draw(_SCREEN_DRAWS, rng)
         log_weights = rough_weights(self.likelihood, scores, log_ratio, rng)
-        values = self.space.values(scores[resample(temper(log_weights, _SCREEN_DRAWS / 8), len(scores), rng)])
-        estimates = estimates_table(self.space.candidate, np.quantile(values, [0.5, 0.025, 0.975], axis=0))
-        return Screen(float(log_mean(log_weights)), estimates, regions)
+        values = space.values(scores[resample(temper(log_weights, _SCREEN_DRAWS / 8), len(scores), rng)])
+        estimates = estimates_table(family, np.quantile(values, [0.5, 0.025, 0.975], axis=0))
+        core = estimates[~estimates.index.isin(family.optional_rows)]
+        rehearsed, chances = proposal.rehearse(1, rng)
+        names = pd.Index(space.subsets.names, name="effect")
+        inclusion = pd.DataFrame({"approximate_probability": chances @ space.included(rehearsed)}, names)
+        acting = inclusion[names.isin([effect.name for effect in family.effects])]
+        return Screen(float(log_mean(log_weights)), core, regions, inclusion=acting)
 
     def _start(self, regions: Regions, rng: np.random.Generator) -> FamilyProposal:
         anchors = self._with_nothing_in(regions)

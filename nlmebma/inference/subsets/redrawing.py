@@ -17,7 +17,7 @@ from nlmebma.inference.subsets.quadratic import Quadratic
 from nlmebma.inference.threads import chunks, in_chunks
 from nlmebma.inference.weighted import Sample
 from nlmebma.model.model import Model
-from nlmebma.stats.psis import normalise, resample_in_order
+from nlmebma.stats.psis import normalise, resample, resample_in_order
 from nlmebma.subjects.ellipsoids import choose
 from nlmebma.subjects.matrices import solve, squared_length
 from nlmebma.subjects.summaries import Law
@@ -81,7 +81,7 @@ def _redrawn(
     terms = model.log_likelihood(np.concatenate(values), np.concatenate(effects)[:, None])
     terms = np.fmax(terms.reshape(z.shape[1:]) - squared_length(z) / 2, LOG_ZERO)
     terms += sample.log_likelihood[starts, None] - terms[:, :1]  # so each still estimates its integral
-    chosen = [resample_in_order(weights, kept, rng) for weights in normalise(log_ratio + terms.sum(axis=2))]
+    chosen = [resample(weights, kept, rng) for weights in normalise(log_ratio + terms.sum(axis=2))]
     at = np.arange(len(starts)).repeat(kept), np.concatenate(chosen)
     return scores[at], terms[at], effects[at].astype(np.float32), starts[at[0]]
 

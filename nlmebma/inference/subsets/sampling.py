@@ -70,7 +70,9 @@ class FamilySampler:
 
     def __post_init__(self) -> None:
         self._draws: FamilyDraws | None = None
-        self._spread = 0.0  # the largest error, in those of a mean of unit variance, as the last redrawing showed
+        self._spread = (
+            0.0  # the largest error, in those of a mean of unit variance, as the last redrawing showed
+        )
 
     def lacking(self, sample: Sample) -> float:
         """The factor by which a sample must still grow. It is redrawn only when that may be enough."""

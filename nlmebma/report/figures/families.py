@@ -24,8 +24,13 @@ def optional_effects(source: Source, model: str | None = None) -> Chart:
     if model is not None and model not in families:
         raise InputError(f"There is no family {model!r}. Choose from {', '.join(families)}.")
     family, train = families[model or next(iter(families))], training_records(source)
-    table = family.under().nlargest(MOST_EFFECTS, "probability")
-    names, rows = list(table.index), np.arange(len(table))
+    ranked = family.under().sort_values("probability", ascending=False, kind="stable")
+    terms = [term for name in ranked.index for term in family.candidate.effects if term.name == name][
+        :MOST_EFFECTS
+    ]
+    names, rows = [term.name for term in terms], np.arange(len(terms))
+    labels = [term.coefficients[0] if term.form == "categorical" else term.name for term in terms]
+    table = ranked.loc[names]
     share, reach = table["probability"], 1.96 * table["se"]
     changed = [
         family.under(entry, factor)["probability"][names]
@@ -39,27 +44,23 @@ def optional_effects(source: Source, model: str | None = None) -> Chart:
         segments((share - reach, share + reach), (rows, rows), INK, size=2.5, label="95% Monte Carlo range"),
         points(family.prior[names], rows, MUTED, size=7, hollow=True, label="prior"),
     ]
-    terms = [term for name in names for term in family.candidate.effects if term.name == name]
-    at = np.array([names.index(term.name) for term in terms], dtype=float)
-    for row in rows:  # a categorical effect's levels share its row
-        at[at == row] += np.linspace(-0.4, 0.4, np.sum(at == row) + 2)[1:-1]
     low, middle, high, averaged = np.transpose([_sizes(family, term, train) for term in terms])
     sizes = [
         rule(x=1),
-        segments((low, high), (at, at), BLUE),
-        points(middle, at, BLUE, size=6, label="if it is in, with 95% interval"),
-        points(averaged, at, INK, size=6, marker="D", hollow=True, label="averaged"),
+        segments((low, high), (rows, rows), BLUE),
+        points(middle, rows, BLUE, size=6, label="if it is in, with 95% interval"),
+        points(averaged, rows, INK, size=6, marker="D", hollow=True, label="averaged"),
     ]
     panels = [
         Panel(
             "",
             Axis("Probability of being in", limits=(-0.02, 1.02), grid=True),
-            rows_axis(names),
+            rows_axis(labels),
             probabilities,
         ),
-        Panel("", Axis("Multiplier across the covariate's range", log=True), rows_axis(names), sizes),
+        Panel("", Axis("Multiplier across the covariate's range", log=True), rows_axis(labels), sizes),
     ]
-    hidden = len(family.effects) - len(names)
+    hidden = len(family.effects) - len(set(names))
     note = f"{hidden} less probable effects are not shown." if hidden else ""
     return Chart(panels, 2, max(0.75 * len(names), 3) * ROW, note)
 

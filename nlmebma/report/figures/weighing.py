@@ -1,6 +1,7 @@
 """The weights, and what they rest on."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from nlmebma.report.charts.layers import (
     rule,
     segments,
 )
+from nlmebma.report.figures.families import MOST_EFFECTS
 from nlmebma.report.figures.shared import ROW, NothingToPlotError, Source, ensemble_of
 
 _MOST_ROWS = 8
@@ -75,9 +77,15 @@ def inclusion(source: Source) -> Chart:
     table = open_questions(result_tables(ensemble)["inclusion"])
     if table.empty:
         raise NothingToPlotError("The candidates differ in no effect, structure or error model.")
+    shown = (
+        table.groupby("kind")["posterior_probability"].rank(method="first", ascending=False) <= MOST_EFFECTS
+    )
+    note = "" if shown.all() else f"{(~shown).sum()} less probable ones are not shown."
+    table = table[shown]
     columns = ("posterior_probability", "posterior_low", "posterior_high")
     layers = _shares(table, columns, "posterior", ranges=True)
-    return _bar_chart(table["kind"] + ": " + table["feature"], _share_axis("Inclusion probability"), layers)
+    chart = _bar_chart(table["kind"] + ": " + table["feature"], _share_axis("Inclusion probability"), layers)
+    return replace(chart, note=note)
 
 
 def sensitivity(source: Source) -> Chart:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from nlmebma.averaging.families import families_of
 from nlmebma.inference.results import INCLUSION_ENTRY
+from nlmebma.records.refusals import counted
 from nlmebma.report.checked_study import CheckedStudy
 from nlmebma.report.findings.finding import Finding
 from nlmebma.report.wording import joined, percent, probability, quoted
@@ -23,9 +24,10 @@ def family_findings(study: CheckedStudy) -> Iterator[Finding]:
     changed, (name, family) = study.tables["sensitivity_inclusion"], next(iter(families.items()))
     shares = changed.groupby("effect")["as_written"].first().sort_values(ascending=False, kind="stable")
     likely, doubtful = shares[shares >= _LIKELY], shares[shares.between(_DOUBTFUL, _LIKELY, "left")]
-    sentences = [f"Of {len(shares)} optional effects, the data support {_named(likely)}"] * bool(len(likely))
+    verdict = "none is clearly in" if len(doubtful) else "none is more likely in than out"
+    verdict = f"the data support {_named(likely)}" if len(likely) else verdict
+    sentences = [f"Of {counted(len(shares), 'optional effect')}, {verdict}"]
     sentences += [f"More likely in than out, but in doubt: {_named(doubtful)}"] * bool(len(doubtful))
-    sentences = sentences or [f"None of the {len(shares)} optional effects is more likely in than out"]
     pairs = study.tables["stand_ins"].query("model == @name and p_either > p_effect + @_CLEAR_STAND_IN")
     sentences += [
         f"{quoted(row.effect)} and {quoted(row.other)} stand in for each other: at least one is in with "

@@ -101,8 +101,10 @@ def _averaging(validation: Validation) -> Finding:
         interval = "" if low == high else f" ({low} to {high})"
         figures.append(f"{fixed(gain.difference, 3)}{interval} for {_LEVELS[gain.level]}")
     verdict = joined(f"{what} for {who[0]}" if len(outcomes) > 1 else what for what, who in outcomes.items())
+    best = validation.ensemble.best
+    rival = "family, itself an average" if validation.ensemble.candidates[best].optional else "single model"
     text = (
-        f"Against the best single model, {quoted(validation.ensemble.best)}, averaging {verdict}. "
+        f"Against the best {rival}, {quoted(best)}, averaging {verdict}. "
         f"Its gain in log score per sample was {joined(figures)}."
     )
     tone: Tone = "caution" if "did worse" in outcomes else "good" if "did better" in outcomes else "plain"
