@@ -160,7 +160,7 @@ class Model:
         """
         names, n, d = self.candidate.structure.parameters, self.n_subjects, self.n_effects
         count, cut = len(values), n * len(names)
-        answer = self._at_no_rows(Question.LAW, values, np.empty((count, 1, 0)), cut + d * d)[:, 0]
+        answer = self._at_observed(Question.LAW, values, np.empty((count, 1, 0)), cut + d * d)[:, 0]
         random = [names.index(name) for name in self.candidate.random]
         typical = answer[:, :cut].reshape(count, n, len(names))[..., random]
         centre = np.zeros((count, n, d))

@@ -12,11 +12,11 @@ import numpy as np
 
 from nlmebma.arrays import Floats, Ints
 from nlmebma.model.model import Model, Rows
-from nlmebma.prediction.pools import EFFORTS, ENOUGH, Pool, plain_pool, tailored_pool
+from nlmebma.prediction.pools import EFFORTS, ENOUGH, LAST, Pool, draw_pool
 from nlmebma.prediction.population import Population, spread_over
 from nlmebma.prediction.weighing import FEWEST_POPULATION_DRAWS, UNEXPLAINED, Support
 from nlmebma.stats.psis import resample_in_order
-from nlmebma.subjects.ellipsoids import Streams
+from nlmebma.subjects.lanes import LANE
 from nlmebma.subjects.matrices import log_determinant, squared_length
 from nlmebma.subjects.modes import CAREFUL, SCATTER, Modes, find_modes
 from nlmebma.subjects.prefixes import CELLS_AT_ONCE, Prefixes
@@ -24,6 +24,7 @@ from nlmebma.subjects.search import QUICK
 
 _SMALLEST_POOL = 1000
 _NEAR = 0.9  # a rise in the log root of precision plus a squared move, at which a pool is worth about half
+_VARIED = 2 * FEWEST_POPULATION_DRAWS  # in play, short of which a pool should have held more of them
 _SECOND_LOOKS = 32  # population draws and starts with which a surprising sample is tried again
 _CELLS_PER_POINT = 5  # that a pool holds, beside those of the rows that follow
 _FAR = 1e6  # in place of a residual that is no number
@@ -37,12 +38,12 @@ class Stage:
     pool: Pool
     member: int  # the subject's place in the pool
     picks: Ints  # (draws,) among its points
-    following: list[Floats]  # the parts of `Rows` for the rows that follow the prefix, each (rows, draws)
+    following: list[Floats]  # the parts of `Rows` for the rows that follow the prefix, each (rows, points)
     support: Support
 
     @property
     def index(self) -> Ints:
-        return self.pool.index.repeat(self.pool.z.shape[1]).take(self.picks)
+        return self.pool.index.take(self.picks // self.pool.z.shape[1])
 
     @property
     def z(self) -> Floats:
@@ -50,11 +51,11 @@ class Stage:
 
 
 class Conditioner:
-    """Conditions a model's subjects on all its observations, a prefix at a time."""
+    """Conditions a model's subjects on all its observations, a prefix at a time, with pools of a size."""
 
-    def __init__(self, population: Population, prefixes: Prefixes, draws: int) -> None:
+    def __init__(self, population: Population, prefixes: Prefixes, draws: int, size: int) -> None:
         self.population, self.prefixes, self.draws = population, prefixes, draws
-        self._size, n, d = max(draws, _SMALLEST_POOL), len(prefixes.end), prefixes.model.n_effects
+        self._size, n, d = max(size, _SMALLEST_POOL), len(prefixes.end), prefixes.model.n_effects
         self._z, self._root = np.zeros((n, d)), np.zeros((n, d, d))
         self._sharpness, self._misfit = np.zeros(n), np.zeros(n)
         for batch, modes, misfit in self._climb(np.arange(n), population.centre, 0):
@@ -86,22 +87,27 @@ class Conditioner:
 
     def stages(self, wanted: Ints) -> Iterator[Stage]:
         """A stage for each wanted prefix, in no particular order."""
-        prefixes, tries = self.prefixes, dict.fromkeys(wanted.tolist(), 0)
-        while tries:
-            least = min(tries.values())
-            served = self._anchors([prefix for prefix, tried in tries.items() if tried == least])
-            anchors, effort = np.array(list(served)), min(max(least - 1, 0), len(EFFORTS))
-            growth = EFFORTS[effort][1] if effort < len(EFFORTS) else CELLS_AT_ONCE
+        prefixes, pending = self.prefixes, dict.fromkeys(wanted.tolist(), 0)
+        while pending:
+            level = min(pending.values())
+            served, effort = self._anchors([p for p, own in pending.items() if own == level]), EFFORTS[level]
+            anchors = np.array(list(served))
             widths = prefixes.reach[[own[-1] for own in served.values()]] - prefixes.end[anchors]
-            cells = growth * self._size * (len(Rows._fields) * widths + _CELLS_PER_POINT)
-            for batch, copies in prefixes.batches(anchors, cells):
-                for stage in self._serve(batch, copies, [served[anchor] for anchor in batch], effort):
-                    del tries[stage.prefix]
+            points = CELLS_AT_ONCE if effort.tables else effort.sizes[-1] * self._size
+            for batch, copies in prefixes.batches(
+                anchors, points * (len(Rows._fields) * widths + _CELLS_PER_POINT)
+            ):
+                for stage in self._serve(batch, copies, [served[anchor] for anchor in batch], level):
+                    del pending[stage.prefix]
                     yield stage
-            # The least effort gets a second try, for prefixes that merely outgrew their anchor's pool.
-            for anchor, own in served.items():
-                step = 2 if least == 0 and anchor in tries else 1
-                tries |= {prefix: least + step for prefix in own if prefix in tries}
+            # A prefix that merely outgrew its anchor's pool gets another of the same effort.
+            pending |= {
+                p: level + 1
+                for anchor, own in served.items()
+                if anchor in pending
+                for p in own
+                if p in pending
+            }
 
     def _anchors(self, pending: list[int]) -> dict[int, list[int]]:
         """The prefixes that each anchor's pool is to serve, beginning with itself."""
@@ -115,20 +121,18 @@ class Conditioner:
             served.setdefault(anchor, []).append(prefix)
         return served
 
-    def _serve(self, batch: Ints, copies: Model, served: list[list[int]], effort: int) -> Iterator[Stage]:
-        """The stages that these anchors' pools are good enough for. The last resort always gives its own."""
-        prefixes, population, last_resort = self.prefixes, self.population, effort == len(EFFORTS)
+    def _serve(self, batch: Ints, copies: Model, served: list[list[int]], level: int) -> Iterator[Stage]:
+        """The stages that these anchors' pools are good enough for. The last effort always gives its own."""
+        prefixes, population = self.prefixes, self.population
         known = prefixes.cut(batch, copies, prefixes.end[batch])
         keys = zip(known.records.ids, prefixes.samples[batch].tolist(), strict=True)
-        streams = Streams([population.generator(ID, "conditioning", count, effort) for ID, count in keys])
-        if last_resort:
-            pool = tailored_pool(population, known, self._size, streams)
-        else:
-            pool = plain_pool(population, known, self._size, effort, streams)
+        rngs = [population.generator(ID, "conditioning", count, level) for ID, count in keys]
+        pool = draw_pool(population, known, self._size, EFFORTS[level], rngs)
         later = prefixes.cut(batch, copies, prefixes.reach[[own[-1] for own in served]], prefixes.end[batch])
         rows = later.simulate(population.values[pool.index], pool.z)
+        is_last = EFFORTS[level] is LAST
         for i in np.flatnonzero(pool.is_whole).tolist():
-            log_weights, at = pool.log_weights[i].ravel(), np.searchsorted(later.row_subject, [i, i + 1])
+            log_weights, at = pool.log_weights[i], np.searchsorted(later.row_subject, [i, i + 1])
             own = Rows(*(part[..., at[0] : at[1]].reshape(len(log_weights), -1).T.copy() for part in rows))
             first, added = prefixes.end[batch[i]], 0
             for prefix in served[i]:
@@ -138,24 +142,30 @@ class Conditioner:
                     break
                 weights = np.exp(log_weights - top)
                 weights /= (total := weights.sum())
-                if weights @ weights * ENOUGH * self._size <= 1 or (last_resort and prefix == batch[i]):
-                    picks = resample_in_order(weights, self.draws, streams.generators[i])
-                    support = self._support(pool, prefix, weights, picks, top + np.log(total / len(weights)))
-                    following = [part[end:reach].take(picks, axis=1) for part in own]
-                    yield Stage(prefix, pool, i, picks, following, support)
+                picks = resample_in_order(weights, self.draws, rngs[i])
+                support = self._support(pool, prefix, weights, picks, top + np.log(total / len(weights)))
+                is_varied = (
+                    is_last or support.population_ess >= _VARIED or pool.n_tables == len(population.values)
+                )
+                if (is_varied and support.pool_ess >= ENOUGH * self._size) or (
+                    is_last and prefix == batch[i]
+                ):
+                    yield Stage(prefix, pool, i, picks, [part[end:reach] for part in own], support)
 
     def _support(self, pool: Pool, prefix: int, weights: Floats, picks: Ints, log_evidence: float) -> Support:
         """The errors of the pool, and of the population draws that it stands on."""
         squares, repeats = float(weights @ weights), np.bincount(picks)
         ess = min(1 / squares, self.draws**2 / float(repeats @ repeats))
-        slots = weights.reshape(len(pool.index), -1).sum(axis=1)
-        variance, in_play = max(float(slots @ slots) - 1 / len(slots), 0), np.inf
+        slots = np.einsum("sk->s", weights.reshape(len(pool.index), -1))
+        lanes = slots.reshape(-1, LANE).sum(axis=1)
+        variance, in_play = max(len(lanes) * float(lanes @ lanes) - 1, 0) / (len(lanes) - 1), np.inf
         if not self.population.is_fixed:
             shares, worth = np.bincount(pool.index, slots), min(self.population.ess, pool.n_tables)
             between = max(pool.n_tables * (float(shares @ shares) - squares + 1 / len(weights)) - 1, 0)
-            variance += between * max(1 / worth - 1 / len(slots), 0)
+            # Lanes show the error of taking only some population draws, unless they all pick among the same.
+            variance += between / (worth if pool.is_tilted else self.population.ess)
             in_play = 1 / float(shares @ shares)
             if in_play < FEWEST_POPULATION_DRAWS:
                 ess = min(ess, max(in_play * worth / pool.n_tables, 1))
         samples = int(self.prefixes.samples[prefix])
-        return Support(ess, samples, log_evidence, np.sqrt(variance), 1 / squares, in_play)
+        return Support(ess, samples, log_evidence, np.sqrt(variance), 1 / squares, in_play, lanes=len(lanes))

@@ -58,7 +58,7 @@ def conditioned_effects(job: Job, population: Population, subjects: Ints, model:
     if len(model.records.events) != last - first:
         model = Model(population.candidate, job.records.select(subjects))
     prefixes = Prefixes(model.only(np.flatnonzero(job.conditioning[first:last])))
-    conditioner = Conditioner(population, prefixes, job.draws)
+    conditioner = Conditioner(population, prefixes, job.draws, job.draws)
     surprise, effects = conditioner.surprise(), {}
     for stage in conditioner.stages(np.flatnonzero(np.diff(prefixes.subject, append=-1))):
         i = int(prefixes.subject[stage.prefix])

@@ -1,7 +1,7 @@
 """One candidate's population draws, and the random numbers that turn them into subjects."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from nlmebma.files import digest
 from nlmebma.inference.results import Posterior
 from nlmebma.model.model import Model
 from nlmebma.spec.candidate import Candidate
+from nlmebma.stats.even import balanced_sample
 
 #: A method of `Model`: (S, P) values and (S, K, N, d) effects give arrays that begin (S, K).
 Evaluation = Callable[[Floats, Floats], tuple[Floats, ...]]
@@ -28,6 +29,7 @@ class Population:
     values: Floats
     posterior: Posterior
     key: str  # of the seed and the candidate as fitted, so a what-if shares its random numbers
+    _samples: dict[tuple[int, int], Ints] = field(default_factory=dict, init=False)
 
     def generator(self, subject: str, *purpose: str | int) -> np.random.Generator:
         """Random numbers that depend on nothing but the candidate, the subject's ID and their purpose."""
@@ -54,10 +56,19 @@ class Population:
         return self.values[[np.argmin(np.sum(ranks**2, axis=1))]]
 
     @cached_property
+    def _standard(self) -> Floats:
+        return (self._varying - self._varying.mean(axis=0)) / self._varying.std(axis=0)
+
+    def balanced(self, runs: int, length: int) -> Ints:
+        """Ascending population draws, in runs that each stand well for the posterior."""
+        if (key := (runs, length)) not in self._samples:
+            self._samples[key] = balanced_sample(self._standard, *key, generator(self.key, "balanced", *key))
+        return self._samples[key]
+
+    @cached_property
     def terms(self) -> Floats:
         """For a regression on the population draws: a constant, the standardised values and their squares."""
-        standard = (self._varying - self._varying.mean(axis=0)) / self._varying.std(axis=0)
-        return np.column_stack([np.ones(len(standard)), standard, standard**2])
+        return np.column_stack([np.ones(len(self.values)), self._standard, self._standard**2])
 
     def evaluate(self, evaluation: Evaluation, index: Ints, z: Floats, rows: int) -> list[Floats]:
         """Evaluate n subjects' worth of (n, N, d) effects, each under its own population draw.

@@ -2,42 +2,40 @@
 
 import numpy as np
 
-from nlmebma.arrays import Floats
+from nlmebma.arrays import Flags, Floats
 from nlmebma.model.model import Model
 from nlmebma.prediction.population import Population
+from nlmebma.stats.batches import cached_rows
+from nlmebma.stats.even import even_noise
 
 _AS_GOOD_AS_NORMAL = 1e12  # degrees of freedom; NumPy takes no infinite ones
 
 
 def with_residuals(
-    population: Population, model: Model, location: Floats, scale: Floats, nu: Floats | None
+    population: Population, model: Model, location: Floats, scale: Floats, nu: Floats | None, apart: Flags
 ) -> tuple[Floats, Floats, Floats, str]:
     """Return (draws, rows) simulated DVs, each row's mean and variance, and why any moment is NaN.
 
-    The moments integrate the noise exactly, so heavy tails do not make them erratic.
+    The moments integrate the noise exactly, so heavy tails do not make them erratic. Rows whose draws stand
+    `apart` from their subject's other rows need no independence from them, so they get evenly spread noise.
     """
-    noise = np.empty(location.shape[::-1])
-    ends = np.searchsorted(model.row_subject, np.arange(model.n_subjects + 1))
-    for subject, first, last in zip(model.records.ids, ends[:-1], ends[1:], strict=True):
-        rng = population.generator(subject, "noise")
-        if nu is None:
-            rng.standard_normal(out=noise[first:last])
-        else:
-            noise[first:last] = rng.standard_t(np.minimum(nu.T[first:last], _AS_GOOD_AS_NORMAL))
-    simulated = scale * noise.T
-    simulated += location
-
-    logged = model.lognormal
-    means, within = location, scale**2 if nu is None else scale**2 / np.where(nu > 2, 1 - 2 / nu, np.nan)
-    if logged.any():
-        with np.errstate(over="ignore"):  # a log-t draw can be infinite, and still has its rank
-            np.exp(simulated, out=simulated, where=logged)
-        means = location.copy()
-        means[:, logged] = np.exp(location[:, logged] + scale[:, logged] ** 2 / 2)
-        within[:, logged] = means[:, logged] ** 2 * np.expm1(scale[:, logged] ** 2)
-    mean, variance = means.mean(axis=0), means.var(axis=0) + within.mean(axis=0)
+    simulated, logged = _noise(population, model, len(location), nu, apart), model.lognormal
+    mean, variance = np.empty((2, len(logged)))
+    for rows in cached_rows(*simulated.shape):
+        means, spread, own = location.T[rows].copy(), scale.T[rows].copy(), simulated[rows]
+        own *= spread
+        own += means
+        within = np.square(spread, out=spread)
+        if len(at := np.flatnonzero(logged[rows])):
+            with np.errstate(over="ignore"):  # a log-t draw can be infinite, and still has its rank
+                own[at] = np.exp(own[at])
+            means[at] = np.exp(means[at] + within[at] / 2)
+            within[at] = means[at] ** 2 * np.expm1(within[at])
+        if nu is not None:
+            within /= np.where(nu.T[rows] > 2, 1 - 2 / nu.T[rows], np.nan)
+        mean[rows], variance[rows] = means.mean(axis=1), means.var(axis=1) + within.mean(axis=1)
     if (stored := model.nu(population.values)) is None:
-        return simulated, mean, variance, ""
+        return simulated.T, mean, variance, ""
 
     lowest = stored.min(axis=0)
     log_t = logged & np.isfinite(lowest)
@@ -46,4 +44,18 @@ def with_residuals(
     if (least := lowest[~log_t].min(initial=np.inf)) <= 2:
         what = "variance" if least > 1 else "mean or variance"
         reasons.append(f"Student-t errors with nu as low as {least:.3g} have no {what}")
-    return simulated, mean, variance, "; ".join(reasons)
+    return simulated.T, mean, variance, "; ".join(reasons)
+
+
+def _noise(population: Population, model: Model, draws: int, nu: Floats | None, apart: Flags) -> Floats:
+    """Standard noise, (rows, draws)."""
+    noise = np.empty((len(apart), draws))
+    generators = [population.generator(subject, "noise") for subject in model.records.ids]
+    for row, subject in enumerate(model.row_subject.tolist()):
+        rng = generators[subject]
+        noise[row] = even_noise(draws, rng) if apart[row] else rng.standard_normal(draws)
+        if nu is not None:
+            freedom = np.minimum(nu[:, row], _AS_GOOD_AS_NORMAL)
+            with np.errstate(divide="ignore"):
+                noise[row] *= np.sqrt(freedom / rng.chisquare(freedom))
+    return noise

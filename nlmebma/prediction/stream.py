@@ -23,6 +23,9 @@ from nlmebma.stats.components import Target
 from nlmebma.stats.explained import variance_explained
 from nlmebma.subjects.prefixes import Prefixes
 
+#: A forecast's pool, as a share of its draws, where evenly spread residual error makes up for the rest.
+_POOL_UNDER_NOISE = 0.5
+
 
 class _Simulation(NamedTuple):
     """One candidate's draws of a group's rows, before residual error."""
@@ -63,11 +66,11 @@ def blocks(
 
     def work(group: Group, population: Population) -> tuple[CandidateDraws, list[Support], Floats]:
         model = Model(population.candidate, group.records)
-        simulation = _simulate(job, population, group.subjects, model, parameters)
+        simulation = _simulate(job, population, group.subjects, model, parameters, residual)
         target = Target(
             quantity, tuple(rows_of(group.subjects)), "DV", training_data[population.candidate.name]
         )
-        draws = _finished(population, model, simulation, residual, target)
+        draws = _finished(job, population, model, simulation, residual, target)
         return draws if scoring else _without_scoring(draws), simulation.supports, simulation.surprise
 
     groups = (
@@ -81,14 +84,14 @@ def blocks(
 
 
 def _simulate(
-    job: Job, population: Population, subjects: Ints, model: Model, parameters: bool
+    job: Job, population: Population, subjects: Ints, model: Model, parameters: bool, residual: bool
 ) -> _Simulation:
     if job.level == "mean":
         return _mean(job, population, model)
     if not job.samples_used[subjects].any():
         return _whole(population, model, draw_effects(job, population, subjects, model), parameters)
     if job.level == "forecast":
-        return _forecast(job, population, model)
+        return _forecast(job, population, model, int(job.draws * (_POOL_UNDER_NOISE if residual else 1)))
     conditioned, each = conditioned_effects(job, population, subjects, model), []
     for i in range(len(subjects)):
         alone = model if len(subjects) == 1 else model.subset([i])
@@ -132,30 +135,26 @@ def _mean(job: Job, population: Population, model: Model) -> _Simulation:
     return _Simulation([means, means, nothing, nothing], index, supports, np.empty(0))
 
 
-def _forecast(job: Job, population: Population, model: Model) -> _Simulation:
-    """Each row given the samples that are strictly earlier."""
+def _forecast(job: Job, population: Population, model: Model, size: int) -> _Simulation:
+    """Each row given the samples that are strictly earlier, from pools of `size` points."""
     prefixes = Prefixes(model)
-    conditioner, given = Conditioner(population, prefixes, job.draws), prefixes.before_row
+    conditioner, given = Conditioner(population, prefixes, job.draws, size), prefixes.before_row
     parts, index = np.empty((4, len(given), job.draws)), np.empty((len(given), job.draws), dtype=np.int64)
     unseen = new_effects(job, population, model)
-    supports = {-1: unseen.support}
-
-    def fill(prefix: int, population_draw: Ints, following: list[Floats]) -> None:
-        rows = np.flatnonzero(given == prefix)
-        index[rows] = population_draw
-        for part, own in zip(parts, following, strict=True):
-            part[rows] = own
-
+    supports, index[given < 0] = {-1: unseen.support}, unseen.index
     first = _rows(population, model.only(model.rows[given < 0]), unseen.index, unseen.z)
-    fill(-1, unseen.index, [part.T for part in first])
+    for part, own in zip(parts, first, strict=True):
+        part[given < 0] = own.T
     for stage in conditioner.stages(np.unique(given[given >= 0])):
-        fill(stage.prefix, stage.index, stage.following)
-        supports[stage.prefix] = stage.support
+        rows = slice(prefixes.end[stage.prefix], prefixes.reach[stage.prefix])
+        supports[stage.prefix], index[rows] = stage.support, stage.index
+        for part, own in zip(parts, stage.following, strict=True):
+            own.take(stage.picks, axis=1, out=part[rows], mode="clip")  # the default mode copies
     return _Simulation(list(parts.mT), index.T, [supports[p] for p in given], conditioner.surprise())
 
 
 def _finished(
-    population: Population, model: Model, simulation: _Simulation, residual: bool, target: Target
+    job: Job, population: Population, model: Model, simulation: _Simulation, residual: bool, target: Target
 ) -> CandidateDraws:
     prediction, location, scale, log_density = simulation.parts
     nu = model.nu(population.values)
@@ -163,7 +162,10 @@ def _finished(
     failed = np.isnan(location if residual else prediction).any(axis=0) | np.isinf(prediction).any(axis=0)
     refuse_failures(model, model.rows[failed])
     if residual:
-        simulated, mean, variance, missing = with_residuals(population, model, location, scale, nu)
+        apart = np.resize(
+            [job.level == "forecast" and own.samples > 0 for own in simulation.supports], len(model.rows)
+        )
+        simulated, mean, variance, missing = with_residuals(population, model, location, scale, nu, apart)
     else:
         constant = (prediction[0] == prediction[-1]).all() and (prediction == prediction[0]).all()
         sample = prediction[:1] if constant else prediction  # so that rounding gives no spread

@@ -41,7 +41,7 @@ class Result:
 
 def summarise(mixture: Mixture, weighing: Weighing, above: Mapping[str, float]) -> Columns:
     """Moments, quantiles and tail probabilities, then their Monte Carlo standard errors."""
-    parts, weights, ess = mixture.components, weighing.weights, weighing.ess
+    parts, weights = mixture.components, weighing.weights
     means, variances = map(np.array, zip(*(part.moments() for part in parts), strict=True))
     between = np.vstack(
         [*(0 * mean + part.between for mean, part in zip(means, parts, strict=True)), mixture.var_between()]
@@ -56,7 +56,9 @@ def summarise(mixture: Mixture, weighing: Weighing, above: Mapping[str, float]) 
     }
     quantiles = np.stack([*(part.quantile(_P) for part in parts), mixture.quantile(_P)], axis=1)
     columns |= dict(zip(QUANTILES, quantiles, strict=True))
-    ess = np.minimum(ess, worth := weighing.worth(_values(mixture)))
+    # Conditioned draws are evenly spread, so they can be worth more than their pool's effective size.
+    most = np.where(weighing.samples_used > 0, len(next(iter(_values(mixture)))), weighing.ess)
+    ess = np.minimum(most, worth := weighing.worth(_values(mixture)))
     errors = {"mean": with_average(means, variances / worth + weighing.mean_error**2, weighing)[1]}
     errors |= dict(zip(QUANTILES, _quantile_errors(mixture, weighing, quantiles), strict=True))
     for label, threshold in above.items():

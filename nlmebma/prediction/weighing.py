@@ -17,6 +17,7 @@ _MATTERS = 1e-3  # the weight from which a candidate's conditioning must be soun
 _LEAST_POOL_ESS = 100
 FEWEST_POPULATION_DRAWS = 25
 _BATCHES = (20, 125)  # the fewest and the most
+_POOL_BATCHES = (10, 20)  # likewise of a pool, whose lanes hide their evenness if they are cut
 _PER_BATCH = 4  # effective population draws, so that batches are nearly independent
 _LONGEST_REPEATS = 8
 _LIGHT = 0.01  # the study's weight below which a candidate is fitted only roughly
@@ -35,6 +36,7 @@ class Support:
     pool_ess: float = np.inf  # of the importance draws that they were resampled from
     population_ess: float = np.inf  # how many population draws the samples leave in play
     mean_error: float = 0.0  # integration error that all the draws share
+    lanes: int = 0  # the independent parts of the pool that they were resampled from
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Weighing:
     ess: Floats
     posterior_ess: Floats  # (candidates,) of the population draws; infinite if nothing is estimated
     mean_error: Floats  # integration error that all of a candidate's draws share
+    batches: Ints  # how many nearly independent ones the draws can be cut into
     samples_used: Ints  # (rows,)
     unexplained: Ints  # positions in the job's events of samples that no candidate can explain
 
@@ -54,11 +57,6 @@ class Weighing:
     def weights(self) -> Floats:
         """The normalised weights."""
         return np.asarray(softmax(self.log_weights, axis=0))
-
-    @property
-    def batches(self) -> list[int]:
-        """How many nearly independent batches each candidate's draws can be cut into."""
-        return [int(np.clip(ess / _PER_BATCH, *_BATCHES)) for ess in self.posterior_ess]
 
     def worth(self, quantities: Iterable[np.ndarray]) -> Floats:
         """How many independent draws each candidate's (draws, rows) quantity is worth, for its mean.
@@ -103,13 +101,16 @@ def weigh(
     first, last = job.records.starts[[subjects[0], subjects[-1] + 1]]
     samples = first + np.flatnonzero(job.conditioning[first:last])
     log_weights, se = job.log_weights(own_evidence, each("se"))
+    posterior_ess = np.array([population.ess for population in job.populations(subjects).values()])
+    batches = np.clip(posterior_ess[:, None] / _PER_BATCH, *_BATCHES).astype(np.int64)
     weighing = Weighing(
         np.where(job.dropped[:, subjects[:1]], -np.inf, log_weights),
         se,
         job.ensemble.weights["log_evidence"].to_numpy()[:, None] + own_evidence,
         each("ess"),
-        np.array([population.ess for population in job.populations(subjects).values()]),
+        posterior_ess,
         each("mean_error"),
+        np.where(each("lanes"), each("lanes").clip(*_POOL_BATCHES), batches),
         each("samples")[0],
         samples[np.min(surprises, axis=0) > UNEXPLAINED],
     )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from nlmebma.arrays import Flags, Floats
-from nlmebma.stats.batches import batch_size
+from nlmebma.arrays import Flags, Floats, Ints
+from nlmebma.stats.batches import batch_size, cached_rows
 from nlmebma.stats.censoring import Observed
 from nlmebma.stats.weights import log_weights
 
@@ -16,7 +16,7 @@ _NO_SAY = 1e-9  # a weight that cannot move a score
 _DIP = 2.0  # between two modes, the density falls to less than the lower one over this
 
 
-def log_score(log_densities: Floats, batches: int = 0) -> tuple[Floats, Floats]:
+def log_score(log_densities: Floats, batches: int | Ints = 0) -> tuple[Floats, Floats]:
     """Each row's log predictive density and its Monte Carlo error, from the draws' log densities.
 
     Dependent draws need a number of `batches`.
@@ -24,7 +24,11 @@ def log_score(log_densities: Floats, batches: int = 0) -> tuple[Floats, Floats]:
     top = np.maximum(log_densities.max(axis=0), -1e300)
     densities = np.exp(log_densities - top)
     mean = densities.mean(axis=0)
-    size = np.nan_to_num(batch_size(densities, batches), nan=len(densities)) if batches else len(densities)
+    size = (
+        np.nan_to_num(batch_size(densities, batches), nan=len(densities))
+        if np.any(batches)
+        else len(densities)
+    )
     return top + log_weights(mean), densities.std(axis=0) / np.sqrt(size) / np.maximum(mean, 1e-300)
 
 
@@ -44,15 +48,27 @@ def crps(components: Sequence[Floats], weights: Floats, observed: Observed) -> F
     Prediction and observation are both held at the assay's limits, which keeps the score proper.
     """
     present = np.flatnonzero(weights.max(axis=1) > _NO_SAY).tolist()
-    size = len(components[0])
-    pooled = np.hstack([(observed.as_measured(components[k]) - observed.value).T for k in present]).copy()
-    if len(present) == 1:
-        errors, mass = np.sort(pooled, axis=1), np.full((1, size), 1 / size)
-    else:
-        order = np.argsort(pooled, axis=1)
-        errors = np.take_along_axis(pooled, order, axis=1)
-        mass = np.take_along_axis(weights[present].T / size, order // size, axis=1)
-    return 2 * (mass * errors * ((errors > 0) - (mass.cumsum(axis=1) - mass / 2))).sum(axis=1)
+    size, found = len(components[0]), np.empty(len(observed.value))
+    mark = 2 ** len(present).bit_length() - 1
+    for rows in cached_rows(len(found), size * len(present)):
+        seen = observed[rows]
+        errors = np.stack([components[k].T[rows] for k in present], axis=1)
+        errors.clip(seen.floor[:, None, None], seen.ceiling[:, None, None], out=errors)
+        errors -= seen.value[:, None, None]
+        # Each error's last bits name its component, since sorting is many times quicker than ranking.
+        bits = errors.view(np.int64)
+        bits &= ~mark
+        bits |= np.arange(len(present))[:, None]
+        errors = np.sort(errors.reshape(len(errors), -1), axis=1)
+        if len(present) == 1:
+            found[rows] = 2 * (errors.clip(0).sum(axis=1) - errors @ ((np.arange(size) + 0.5) / size)) / size
+            continue
+        owner = (errors.view(np.int64) & mark) + len(present) * np.arange(len(errors))[:, None]
+        mass = (weights[present, rows].T / size).take(owner)
+        found[rows] = 2 * np.einsum(
+            "ri,ri,ri->r", mass, errors, (errors > 0) - mass.cumsum(axis=1) + mass / 2
+        )
+    return found
 
 
 def pit(draws: Floats, observed: Observed, uniform: Floats) -> Floats:

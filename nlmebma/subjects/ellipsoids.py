@@ -70,7 +70,7 @@ class Ellipsoid(NamedTuple):
     root: Floats  # (d, d, S, N), likewise
     pairs: int
 
-    def tempered(self, power: float, pairs: int) -> "Ellipsoid":
+    def tempered(self, power: float | Floats, pairs: int) -> "Ellipsoid":
         """Where this posterior would lie with its likelihood raised to a power."""
         precision = np.einsum("ik...,jk...->ij...", self.root, self.root)
         root = root_with_identity(power * (precision - np.eye(len(precision))[..., None, None]))
@@ -103,19 +103,7 @@ class Points(NamedTuple):
     log_target: Floats  # log likelihood - z'z / 2
 
 
-class Streams(NamedTuple):
-    """Random numbers whose last axis is subjects, each from their own generator, so none affects another."""
-
-    generators: Sequence[np.random.Generator]
-
-    def random(self, shape: tuple[int, ...]) -> Floats:
-        return np.stack([rng.random(shape[:-1]) for rng in self.generators], axis=-1)
-
-    def standard_normal(self, shape: tuple[int, ...]) -> Floats:
-        return np.stack([rng.standard_normal(shape[:-1]) for rng in self.generators], axis=-1)
-
-
-def choose(log_weights: Floats, rng: np.random.Generator | Streams) -> Ints:
+def choose(log_weights: Floats, rng: np.random.Generator) -> Ints:
     """One index along the first axis, with probability in proportion to the weights."""
     cumulative = np.cumsum(normalise(log_weights, axis=0), axis=0)[:-1]
     return np.sum(cumulative < rng.random(log_weights.shape[1:]), axis=0)
@@ -135,7 +123,7 @@ def weighed(model: Model, values: Floats, z: Floats, log_proposal: Floats) -> Po
 
 
 def propose(
-    parts: Sequence[Ellipsoid], size: tuple[int, int], rng: np.random.Generator | Streams, own: Floats | None
+    parts: Sequence[Ellipsoid], size: tuple[int, int], rng: np.random.Generator, own: Floats | None
 ) -> tuple[Floats, Floats]:
     """Draw each ellipsoid's pairs for (S, N) tables and subjects. Returns z and the log proposal density.
 
