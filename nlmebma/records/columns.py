@@ -97,7 +97,9 @@ def sources(names: list[str], place: Place) -> dict[str, str]:
             raise place.error(f"in columns, {error}") from None
         if found is not None:
             chosen[ours.upper()] = found
-        elif not training and ours.upper() in chosen:
+        elif not training and (
+            ours.upper() in chosen or (settings.timeless and ours.upper() in ("ID", "TIME"))
+        ):
             continue
         elif not training and ours.upper() in (*SAMPLING, "MDV") and ours.upper() not in names:
             place.notes.append(f"There is no column {theirs}, so no {ours.upper()}.")
@@ -113,6 +115,8 @@ def sources(names: list[str], place: Place) -> dict[str, str]:
     for ours, aliases in ALIASES.items():
         found_aliases = [alias for alias in aliases if alias in names and alias not in chosen.values()]
         found_aliases = [alias for alias in found_aliases if not place.is_ordinary(alias)]
+        if ours == "DV":  # the concentration that drives a response is not its outcome
+            found_aliases = [alias for alias in found_aliases if alias not in settings.modelled]
         if not found_aliases or ours in {*names, *chosen, *dropped} or is_replaced(ours, settings):
             continue
         if len(found_aliases) > 1 and ours != "ID":

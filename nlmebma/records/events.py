@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Flags
-from nlmebma.records.doses import column_or, read_doses
+from nlmebma.records.doses import read_doses
 from nlmebma.records.names import is_dose
 from nlmebma.records.refusals import Place
 from nlmebma.records.remedies import Remedy, as_name
-from nlmebma.records.routes import entered_states
 from nlmebma.spec.data_settings import DataSettings
 
 _NO_DOSE: dict[str, Any] = {
@@ -83,28 +82,6 @@ def with_washouts(events: pd.DataFrame, occasion: pd.Series, place: Place) -> pd
     blank = _NO_DOSE | {"EVID": 3}
     events = events.assign(**{name: np.where(reset, value, events[name]) for name, value in blank.items()})
     return events.assign(period=periods(events))
-
-
-def with_late_starts(events: pd.DataFrame, values: pd.DataFrame, place: Place) -> pd.DataFrame:
-    """Empty a state again where NONMEM would switch it back on, having kept it empty until then.
-
-    That is at the next row in it, if that has EVID 2 and a sample follows.
-    """
-    emptied = events["state"].where(~is_dose(events), "")
-    if (emptied == "").all():
-        return events
-    rows = events.assign(
-        state=emptied + entered_states(values, place).loc[events.index].to_numpy(),
-        off=emptied != "",
-        EVID=column_or("EVID", values, np.nan, place).loc[events.index].to_numpy(),
-    ).reset_index(drop=True)
-    states = [rows[key] for key in ("subject", "period", "state")]
-    before = rows.groupby(states)[["off", "TIME"]].shift()
-    collection = [*states, (before["off"] == 1).groupby(states).cumsum()]
-    late = (before["off"] == 1) & (rows["TIME"] > before["TIME"]) & (rows["EVID"] == 2) & ~rows["off"]
-    late = (late & (rows["EVID"] == 0).groupby(collection).transform("any")).to_numpy()
-    place.note(pd.Series(late, events.index), "row", "with EVID 2 read as the start of a collection")
-    return events.assign(state=np.where(late, rows["state"], events["state"]))
 
 
 def check_order(events: pd.DataFrame, covariates: pd.DataFrame, place: Place) -> None:

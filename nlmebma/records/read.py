@@ -19,7 +19,6 @@ from nlmebma.records.events import (
     periods,
     split,
     with_first_doses,
-    with_late_starts,
     with_washouts,
 )
 from nlmebma.records.formats import Source, read_cells
@@ -29,6 +28,7 @@ from nlmebma.records.refusals import Place, labels, listed
 from nlmebma.records.remedies import as_name
 from nlmebma.records.samples import read_samples, sample_rows
 from nlmebma.records.stored import read_stored
+from nlmebma.records.switches import with_switches
 from nlmebma.records.table import Table, table_of
 from nlmebma.records.text_values import check_levels
 from nlmebma.records.vocabulary import words
@@ -72,7 +72,7 @@ def events_of(table: Table, place: Place) -> tuple[pd.DataFrame, pd.DataFrame]:
     covariates = _covariates(table, place)
     events = _events(table, covariates, place)
     events = with_endpoints(_with_samples(events, table, place.settings, place), table, place)
-    return covariates, with_late_starts(events, table.values, place)
+    return covariates, with_switches(events, table.values, place)
 
 
 def records_of(table: Table, covariates: pd.DataFrame, events: pd.DataFrame, place: Place) -> Records:

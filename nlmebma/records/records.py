@@ -263,6 +263,9 @@ class Records:
                 named = np.where(self.is_dose, state.lower(), f"-{state.lower()}")
                 table["CMT"] = np.where(rows, named, table["CMT"].astype(object))
             covariates = covariates.drop(columns="CMT", errors="ignore")
+        if self.n_endpoints > 1:
+            names = pd.Series(self.row_labels(np.arange(len(events)))["endpoint"])
+            covariates = covariates.assign(ENDPOINT=names.where(self.is_predicted))
         return pd.concat([table, events[["RATE", "ADDL", "II", "SS", "CENS", "LIMIT"]], covariates], axis=1)
 
     def by_row(self, values: np.ndarray | pd.Series, name: str = "") -> pd.Series:

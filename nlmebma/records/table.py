@@ -64,7 +64,7 @@ def table_of(read: Cells, place: Place) -> Table:
     }
     if "ID" in derive:
         values["ID"] = place.evaluate(derive.pop("ID"), values, "derive: ID =")
-    elif "ID" not in values and settings.independent_rows:
+    elif "ID" not in values and (settings.independent_rows or (settings.timeless and "DV" not in values)):
         values["ID"] = cells["ID"] = pd.Series(values.index.astype(str), index=values.index, dtype=object)
         place.notes.append("With no ID, each row is a subject.")
     elif "ID" not in values:

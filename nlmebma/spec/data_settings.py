@@ -78,6 +78,7 @@ class DataSettings(BaseModel):
     endpoints: tuple[Endpoint, ...] = Field(default=(), exclude=True)
     timeless: bool = Field(default=False, exclude=True)  # no candidate needs TIME
     independent_rows: bool = Field(default=False, exclude=True)  # nor subjects
+    modelled: tuple[str, ...] = Field(default=(), exclude=True)  # columns that candidates read, in capitals
 
     @property
     def flags_read(self) -> tuple[str, ...]:

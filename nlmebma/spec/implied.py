@@ -24,6 +24,7 @@ def with_implied(data: DataSettings, candidates: Collection[Candidate]) -> DataS
             "states": states | data.states,
             "predictor": (data.predictor or likeliest) if timeless else None,
             "timeless": timeless,
+            "modelled": tuple(sorted({name.upper() for each in candidates for name in each.columns})),
             "independent_rows": timeless and not any(each.random or each.iov for each in candidates),
         }
     )

@@ -6,7 +6,7 @@ import pandas as pd
 from nlmebma.arrays import Floats
 from nlmebma.assessment.dose_times import time_after_dose
 from nlmebma.records.records import Records
-from nlmebma.records.refusals import label, listed, rows_text
+from nlmebma.records.refusals import listed, rows_text
 
 _NEAREST = 9  # samples in a comparison, itself included
 _MAY_STRAY = 2  # of those, so that one error does not hide another
@@ -35,9 +35,10 @@ def stray_samples(records: Records) -> list[str]:
     stray = samples[suspect & ~(samples["size"] <= before)]  # a slow decline is no error
     if stray.empty:
         return []
+    values = listed(f"{value:g}" for value in stray["DV"])
     return [
         f"{records.source}, {rows_text(stray['row'])} (ID {listed(stray['ID'])}): DV "
-        f"{listed(map(label, stray['DV']))} is at least {ratios[stray.index].min():,.0f} times as large "
+        f"{values} is at least {ratios[stray.index].min():,.0f} times as large "
         "as the samples at similar times after a dose. Check the value, its unit and the subject's doses."
     ]
 

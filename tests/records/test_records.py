@@ -84,3 +84,11 @@ def test_a_file_appears_whole_or_not_at_all(tmp_path):
     with pytest.raises(InputError):
         write_csv(pieces(), tmp_path / "out.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a\n1\n2\n"]
+
+
+def test_rows_for_a_direct_model_need_no_id_or_time_unless_they_hold_samples(read):
+    keys = {"route": None, "timeless": True, "columns": {"ID": "sid", "TIME": "hour"}, "training": False}
+    keys["ordinary"] = ["AUC"]
+    assert read("AUC,ARM 0,1 500,1", **keys).ids == ("2", "3")
+    with pytest.raises(InputError, match="no ID column"):
+        read("AUC,DV 0,1 500,9", **keys)

@@ -81,3 +81,8 @@ def test_a_code_for_no_value_is_refused_unless_the_formula_sets_it_apart(study, 
         else:
             with pytest.raises(InputError, match="rows 6, 7, column WT: -99 looks like a code"):
                 study(rows, **keys)
+
+
+def test_a_switch_asks_for_no_urine_and_the_table_names_each_endpoint(study):
+    table = study(f"1,0,2,0,3,.,70,1 {START} 1,4,2,0,3,.,70,1 1,8,2,0,3,.,70,1").as_table()
+    assert table["ENDPOINT"].fillna("").tolist() == ["C", "", "C", "urine", "urine", "C", "urine"]

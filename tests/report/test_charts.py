@@ -102,3 +102,9 @@ def test_long_names_leave_the_panels_room():
 )
 def test_time_is_logarithmic_where_the_samples_crowd_at_its_start(times, log):
     assert time_axis(setting(only=model()).read(doses()), values=times).log == log
+
+
+def test_a_signed_response_is_not_drawn_on_a_log_axis():
+    positive = np.geomspace(0.05, 20, 90)
+    assert spans_decades([*positive, *np.full(5, -0.1)])
+    assert not spans_decades([*positive, *np.full(5, -6.0)])

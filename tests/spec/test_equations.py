@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from nlmebma.errors import InputError
+from nlmebma.records.read import read_records
 from nlmebma.records.study_data import read_study
 from nlmebma.report.typesetting import typeset
 from nlmebma.spec.analysis import Analysis
@@ -97,3 +98,16 @@ def test_users_text_reaches_neither_the_program_nor_the_pages_markup():
     structure = analysis(f"target = {text}\nCL = target").candidates["m"].structure
     assert not any(word in stan_functions(structure) for word in ('"', "reject(", "<b>", "a*/"))
     assert "<b>" not in typeset(Equation("value", "x", text))
+
+
+def test_a_concentration_that_a_model_reads_is_not_taken_for_dv():
+    direct = Analysis(
+        structures={"s": {"parameters": ["K"], "equations": "qt = K * conc", "observe": "qt"}},
+        parameters={"K": 1, "sigma_add": {"sd": 1}},
+        models={"m": {"structure": "s", "error": "additive"}},
+    )
+    frame = pd.DataFrame({"Conc": [0, 500]})
+    for rows, samples in ((frame, 0), (frame.assign(Y=[1, 9]), 2)):
+        records = read_records(rows, direct.data, covariates=direct.columns)
+        assert records.covariate("conc").tolist() == [0, 500]
+        assert records.is_observation.sum() == samples

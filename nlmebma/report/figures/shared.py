@@ -16,6 +16,7 @@ from nlmebma.report.charts.layers import BLUE, FAINT, ORANGE, Layer, points
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 ROW = 24  # pixels for a line of a bar or forest plot
 
+_NOISE_BELOW_ZERO = 0.1  # of the 98% point; values further below zero are those of a signed response
 _DECADES = 50  # the ratio between the 2% and 98% points from which an axis is logarithmic
 _CROWDED = 0.07  # the share of a time axis that is too little for half of its values
 _MOST_NOT_POSITIVE = 0.15  # the share of values that a log axis may have to show at its foot
@@ -96,7 +97,7 @@ def spans_decades(values: ArrayLike) -> bool:
     if not len(known) or np.mean(known <= 0) > _MOST_NOT_POSITIVE:
         return False
     low, high = np.quantile(known[known > 0], [0.02, 0.98])
-    return bool(high > _DECADES * low)
+    return bool(high > _DECADES * low and np.quantile(known, 0.02) > -_NOISE_BELOW_ZERO * high)
 
 
 def outcome_axis(endpoint: Endpoint, values: ArrayLike, log: bool | None, label: str = "") -> Axis:
