@@ -184,10 +184,10 @@ class Job:
     def groups(self, widths: Ints, *, together: bool = False) -> Iterator[Ints]:
         """Consecutive subjects who can be simulated together, given how many numbers a draw of each has.
 
-        One whom samples condition has population draws of their own, so is alone unless `together`.
+        One whom samples condition, or whose mean is wanted, has draws of their own: alone unless `together`.
         """
         cells, conditioned = self.check_size(widths), self.samples_used > 0
-        alone = self.dropped.any(axis=0) | (conditioned & (not together)) | (self.level == "mean")
+        alone = self.dropped.any(axis=0) | ((conditioned | (self.level == "mean")) & (not together))
         most = _GROUP_CELLS * (_CONDITIONED_GROUPS if conditioned.any() else 1)
         first, total = 0, 0
         for subject, size in enumerate(cells):

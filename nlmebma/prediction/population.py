@@ -46,29 +46,36 @@ class Population:
         return np.inf if self.is_fixed else float(self.posterior.diagnostics["ess_bulk"].min())
 
     @cached_property
-    def _varying(self) -> Floats:
-        return self.values[:, np.ptp(self.values, axis=0) > 0]
+    def original(self) -> Ints:
+        """For each population draw, the first one with its values. Resampling leaves many repeats."""
+        _, first, copy = np.unique(self.values, axis=0, return_index=True, return_inverse=True)
+        return first[copy]
+
+    @cached_property
+    def _scores(self) -> Floats:
+        """The normal scores of the values that vary. Unlike the values, they have no far outliers."""
+        varying = self.values.T[np.ptp(self.values, axis=0) > 0]
+        scores = np.empty(varying.shape)
+        for score, own in zip(scores, varying, strict=True):
+            _, place, ties = np.unique(own, return_inverse=True, return_counts=True)
+            score[:] = ndtri((ties.cumsum() - ties / 2) / len(own))[place]
+        return scores.T
 
     @cached_property
     def centre(self) -> Floats:
-        """The one population draw, (1, parameters), whose values' ranks are nearest their middle."""
-        ranks = self._varying.argsort(axis=0, kind="stable").argsort(axis=0) - len(self.values) / 2
-        return self.values[[np.argmin(np.sum(ranks**2, axis=1))]]
-
-    @cached_property
-    def _standard(self) -> Floats:
-        return (self._varying - self._varying.mean(axis=0)) / self._varying.std(axis=0)
+        """The one population draw, (1, parameters), whose values are nearest their medians."""
+        return self.values[[np.argmin(np.sum(self._scores**2, axis=1))]]
 
     def balanced(self, runs: int, length: int) -> Ints:
         """Ascending population draws, in runs that each stand well for the posterior."""
         if (key := (runs, length)) not in self._samples:
-            self._samples[key] = balanced_sample(self._standard, *key, generator(self.key, "balanced", *key))
+            self._samples[key] = balanced_sample(self._scores, *key, generator(self.key, "balanced", *key))
         return self._samples[key]
 
     @cached_property
     def terms(self) -> Floats:
-        """For a regression on the population draws: a constant, the standardised values and their squares."""
-        return np.column_stack([np.ones(len(self.values)), self._standard, self._standard**2])
+        """For a regression on the population draws: a constant, their scores, and the squares."""
+        return np.column_stack([np.ones(len(self.values)), self._scores, self._scores**2])
 
     def evaluate(self, evaluation: Evaluation, index: Ints, z: Floats, rows: int) -> list[Floats]:
         """Evaluate n subjects' worth of (n, N, d) effects, each under its own population draw.

@@ -127,9 +127,11 @@ def _rows(population: Population, model: Model, index: Ints, z: Floats) -> list[
 
 
 def _mean(job: Job, population: Population, model: Model) -> _Simulation:
-    means, supports = population_means(
-        job, population, model, lambda *given: model.simulate(*given).prediction
-    )
+    def of(alone: Model) -> tuple[Floats, list[Support]]:
+        return population_means(job, population, alone, lambda *given: alone.simulate(*given).prediction)
+
+    each = [of(model.subset([i])) for i in np.unique(model.row_subject)]
+    means, supports = np.vstack([own.T for own, _ in each]).T, [one for _, own in each for one in own]
     index = spread_over(len(population.values), job.draws)[:, None]
     nothing = np.zeros_like(means)
     return _Simulation([means, means, nothing, nothing], index, supports, np.empty(0))

@@ -10,7 +10,7 @@ from scipy import stats
 from nlmebma.dosing.exposure import exposure
 from nlmebma.prediction.predict import predict
 from nlmebma.stats.batches import batch_size
-from tests.prediction.building import doses, lines, model, samples, setting
+from tests.prediction.building import bolus, doses, lines, model, samples, setting
 from tests.prediction.uncertain import DRAWS, uncertain
 
 # At the instant of a bolus, log DV = log(100 / V) + noise is linear in everything.
@@ -71,6 +71,19 @@ def test_the_population_mean_follows_uncertainty_in_the_variance():
     line = lines(predict(made.ensemble, made.read(doses(), samples(0.0)), level="mean")).iloc[0]
     expected = [exact.mean(), *np.quantile(exact, [0.025, 0.975])]
     assert line[["mean", "q2.5", "q97.5"]].tolist() == pytest.approx(expected, rel=0.005)
+
+
+@pytest.mark.stan
+def test_one_far_population_draw_does_not_throw_the_mean():
+    made = uncertain(setting(a=model(sd={"CL": 0.6})), CL=0.1)
+    CL = made.ensemble.fits["a"].posterior.values[
+        :, made.ensemble.candidates["a"].parameter_names.index("CL")
+    ]
+    CL[1] = 30.0
+    z, weights = np.polynomial.hermite_e.hermegauss(40)
+    exact = bolus(40.0, np.outer(CL, np.exp(0.6 * z)), 20.0) @ weights / weights.sum()
+    line = lines(predict(made.ensemble, made.read(doses(), samples(40.0)), level="mean")).iloc[0]
+    assert line[["mean", "sd"]].tolist() == pytest.approx([exact.mean(), exact.std()], rel=0.01)
 
 
 @pytest.mark.stan
