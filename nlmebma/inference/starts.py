@@ -15,6 +15,8 @@ _VOLUMES = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)
 _FLOWS = (-3.0, -1.5, 0.0, 1.5, 3.0)
 _MIDDLING = (-1.5, 0.0, 1.5)
 _HIGH_AND_LOW = (-2.0, 2.0)
+_SPREADS = (2.0, 3.5)  # a prior of twice the spread reaches the second with ease
+_LITTLE_KNOWN = 0.4  # a score's posterior SD; its prior's is 1
 _SWITCHED_OFF = -3.5
 _SAME_PLACE = 0.3
 _LARGEST_SCORE = 30.0
@@ -46,7 +48,10 @@ def flip_flops(model: Model, space: Space, peak: Peak) -> Iterator[Start]:
 
 
 def along_ridges(model: Model, space: Space, peak: Peak) -> Iterator[Start]:
-    """A compartment that the data barely support can hide by a tiny volume, or a tiny or huge flow."""
+    """A compartment that the data barely support can hide by a tiny volume, or a tiny or huge flow.
+
+    A parameter whose variability the data say little about can take over another's, by varying widely.
+    """
     hints, at = model.candidate.structure.hints, {name: k for k, name in enumerate(space.names)}
     places: dict[str, tuple[float, ...]] = dict.fromkeys(hints.others, _HIGH_AND_LOW)
     places |= dict.fromkeys(hints.delays, _MIDDLING)
@@ -56,6 +61,9 @@ def along_ridges(model: Model, space: Space, peak: Peak) -> Iterator[Start]:
             off = peak.scores.copy()
             off[at[flow]] = min(_SWITCHED_OFF, off[at[flow]] - 2)
             yield from (_held(off, at[volume], place, peak.memo) for place in _MIDDLING)
+    for name in (f"omega_{each}" for each in model.candidate.random):
+        if name in at and peak.covariance[at[name], at[name]] > _LITTLE_KNOWN**2:
+            places[name] = _SPREADS
     for name in [name for name in places if name in at]:
         for place in places[name]:
             if abs(place - peak.scores[at[name]]) > _SAME_PLACE:
