@@ -111,7 +111,7 @@ def compilation(beside):
     equations = f"C = body / V\nd/dt(body) = -VMAX * C / (KM + C + {unseen}e-9)"
     structure = {"parameters": ["VMAX", "KM", "V"], "dose_into": {"iv": "body"}, "equations": equations}
     tables = RUNS["saturable120"]() | {"structures": {"new": structure}}
-    tables["models"] = {"new": {"structure": "new", "error": "proportional"}}
+    tables["models"] = {"new": {"structure": "new", "random": ["V"], "error": "proportional"}}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "equations.toml").write_text(tomli_w.dumps(tables))
         ours = compiling_seconds(ROOT, Path(scratch, "equations.toml"))
