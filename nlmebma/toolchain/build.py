@@ -15,8 +15,8 @@ from nlmebma.files import digest, new_folder, remove, write_files
 from nlmebma.spec.candidate import Structure
 from nlmebma.toolchain.cache import cache_folder, new_entry
 from nlmebma.toolchain.compiler import FLAGS, Command, CommandError, Compiler
-from nlmebma.toolchain.headers import with_few_headers
 from nlmebma.toolchain.install import PLATFORM, find_cmdstan, install_cmdstan
+from nlmebma.toolchain.shortcuts import quicker_code, quicker_flags
 from nlmebma.toolchain.sources import USER_FILE, in_users_terms, program_name, program_sources
 
 log = logging.getLogger(__name__)
@@ -118,8 +118,12 @@ def _compile(compiler: Compiler, folders: dict[Structure, Path]) -> None:
         code = _translate(structure, compiler, folder / "work")
         # A user's own code keeps its index checks; ours is tested.
         flags = [] if structure.source else ["-DSTAN_NO_RANGE_CHECKS"]
-        # So large a program uses up GCC's allowance for inlining. More makes it a tenth quicker.
-        flags += ["--param=inline-unit-growth=200"] if structure.has_gradients else []
+        if structure.has_gradients:
+            # So large a program uses up GCC's allowance for inlining. More makes it a tenth quicker.
+            flags += ["--param=inline-unit-growth=200"]
+        elif not structure.source:  # a user's file may call anything
+            code.write_text(quicker_code(code.read_text("utf-8"), compiler.cmdstan), "utf-8")
+            flags += quicker_flags(compiler.cmdstan)
         commands[code.with_suffix(".o")] = compiler.compile(code, code.with_suffix(".o"), flags)
     for structure in folders:
         log.info(
@@ -181,7 +185,4 @@ def _translate(structure: Structure, compiler: Compiler, work: Path) -> Path:
         raise InputError(
             f"{structure.file} does not compile.\n{in_users_terms(error.output, structure).strip()}\n{advice}"
         ) from error
-    code = work / "model.hpp"
-    if not structure.source and not structure.has_gradients:  # a user's file may call anything
-        code.write_text(with_few_headers(code.read_text("utf-8"), compiler.cmdstan), "utf-8")
-    return code
+    return work / "model.hpp"

@@ -1,10 +1,11 @@
-"""Let a program read only the part of Stan's library that it calls, which halves the time to compile.
+"""What makes a program of equations compile in under half of the time, with no cost to its speed.
 
-Stan has a header for each function, and index headers that include them all. Defining an index's guard
-skips it. A precompiled header would have to be built first, and is a very large file.
+Most of the gain is from reading only the part of Stan's library that the program calls. Stan has a header
+for each function, and index headers that include them all. Defining an index's guard skips it.
 """
 
 import re
+import sys
 
 from nlmebma.toolchain.install import PRIVATE_VERSION, CmdStan
 
@@ -17,10 +18,12 @@ _ALWAYS = (
 #: Stan builds two error messages for every assignment of a vector, even where it is told to check no index.
 _NO_SIZE_CHECKS = "#define check_size_match(...) size(0)"
 _CALLED = re.compile(r"stan::math::(\w+)")
+#: The longest function, which reads the data and runs once.
+_CONSTRUCTOR = re.compile(r"^ +(?=\w+\(stan::io::var_context&)", re.MULTILINE)
 
 
-def with_few_headers(code: str, cmdstan: CmdStan) -> str:
-    """Return stanc's C++ for a program with no gradients; unchanged under any other version of Stan."""
+def quicker_code(code: str, cmdstan: CmdStan) -> str:
+    """Return stanc's C++, trimmed; or unchanged, for a version of Stan whose headers may differ."""
     if cmdstan.version != PRIVATE_VERSION:
         return code
     library = cmdstan.folder / "stan" / "lib" / "stan_math" / "stan" / "math"
@@ -29,4 +32,11 @@ def with_few_headers(code: str, cmdstan: CmdStan) -> str:
     headers = [*_ALWAYS, *(header for header in possible if (library / f"{header}.hpp").is_file())]
     skipped = [f"#define {guard}" for guard in _INDEXES]
     included = [f"#include <stan/math/{header}.hpp>" for header in headers]
+    code = _CONSTRUCTOR.sub('__attribute__((optimize("O0"))) ', code)
     return "\n".join([*skipped, *included, _NO_SIZE_CHECKS, code])
+
+
+def quicker_flags(cmdstan: CmdStan) -> list[str]:
+    """Return the flags that follow the usual ones. Scalar code gains nothing from -O3."""
+    is_gcc = cmdstan.private and sys.platform == "linux"
+    return ["-O2", *["-ftrack-macro-expansion=0"] * is_gcc]
