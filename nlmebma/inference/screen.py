@@ -82,8 +82,12 @@ def refuse_impossible(likelihood: StudyLikelihood, regions: Regions) -> None:
             raise InputError(
                 f"{model.candidate.name}: its structure could not be evaluated.\n{model.complaint}"
             )
+        cause = (
+            "A lag beyond a sample's time predicts zero, which needs an error model with an additive part."
+        )
+        if model.records.events["SS"].any() and not model.candidate.structure.has_gradients:
+            cause = f"An SS dose has no steady state if it is more than can be eliminated in its II. {cause}"
         raise UntrustworthyError(
             f"{model.candidate.name}: no parameters were found that can explain the samples of subject "
-            f"{', '.join(impossible[:10])}. Check the units and the priors. A lag beyond a sample's time "
-            "predicts zero, which needs an error model with an additive part."
+            f"{', '.join(impossible[:10])}. Check the units and the priors. {cause}"
         )

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import lambertw
 
+from nlmebma.errors import UntrustworthyError
+from nlmebma.inference.fit import fit_candidate
 from tests.model.support import at_centre, dose, make_model, predict, samples
 
 pytestmark = pytest.mark.stan
@@ -36,6 +38,13 @@ def test_saturable_doses_have_a_steady_state_up_to_the_capacity(way, load):
     found = predict(make_model([dose(0, amount, SS=1, II=12), *samples(12)], SATURABLE, **WAYS[way]))
     trough = amount / 40 / np.expm1((20 * 12 - amount) / (40 * 5)) if load < 1 else np.nan
     assert found == pytest.approx([trough], rel=1e-4, nan_ok=True)
+
+
+def test_a_fit_with_no_steady_state_is_refused_with_the_cause():
+    rows = [dose(0, 600.0, SS=1, II=12), *samples(2)]
+    model = make_model(rows, SATURABLE | {"omega": {"sd": 0.2}}, random=["V"], elimination="saturable")
+    with pytest.raises(UntrustworthyError, match=r"subject 1\..*no steady state"):
+        fit_candidate(model.candidate, model.records, seed=1)
 
 
 @pytest.mark.parametrize("way", WAYS)
