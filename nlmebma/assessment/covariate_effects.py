@@ -10,8 +10,8 @@ from nlmebma.arrays import Floats
 from nlmebma.assessment.reference_subject import contrasts, median_regimen, with_covariates
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.dosing.endpoints import endpoint_column, is_concentration
-from nlmebma.dosing.exposure import window_metrics
 from nlmebma.dosing.ratios import BIOEQUIVALENCE, ERRORS, ESTIMATES, summarise_ratios
+from nlmebma.dosing.windows import window_metrics
 from nlmebma.model.model import Model
 from nlmebma.prediction.added_rows import with_curves
 from nlmebma.prediction.effects import draw_effects

@@ -62,12 +62,12 @@ def predict(
     job = Job(
         study.on_cores(jobs),
         under_rule(study.read(file), covariates),
-        level,
-        weights,
-        draws,
-        as_of,
-        what_if,
-        seed,
+        level=level,
+        weights=weights,
+        draws=draws,
+        as_of=as_of,
+        what_if=what_if,
+        seed=seed,
     )
     prediction = Prediction(job, residual=residual, above=above or (), times=grid)
     mixed = None if draws_out is None else prediction.draws()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from nlmebma.dosing.choice import WORTH_SAYING
 from nlmebma.dosing.first_dose import FirstDose, first_dose
-from nlmebma.dosing.levels import Levels, review
+from nlmebma.dosing.levels import Levels
 from nlmebma.dosing.next_sample import next_sample
 from nlmebma.dosing.request import Request
 from nlmebma.dosing.verdict import Verdict, patient_trial
@@ -28,11 +28,10 @@ class Advice:
     samples: pd.DataFrame | None = None
 
 
-def advise(request: Request, job: Job, subject: int, obstacle: str) -> Advice:
+def advise(request: Request, job: Job, subject: int, levels: Levels | None, obstacle: str) -> Advice:
     """Advise on one of a job's subjects. An `obstacle` is a reason to name no regimen for anybody."""
     verdict = _verdict(request, job, subject).because(obstacle)
     trusted = not (obstacle or verdict.average["extrapolated"].any())  # the covariates
-    levels = review(job, subject) if job.samples_used[subject] else None
     without, doubt = None, ""
     if levels is not None:
         verdict = verdict.because(levels.drift)

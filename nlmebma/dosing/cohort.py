@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nlmebma.arrays import Floats, Ints
-from nlmebma.dosing.exposure import window_metrics
+from nlmebma.dosing.windows import window_metrics
 from nlmebma.inference.threads import in_chunks
 from nlmebma.model.model import Model, Rows
 from nlmebma.model.stan_data import subject_occasions

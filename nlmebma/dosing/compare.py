@@ -62,7 +62,15 @@ def compare(
     groups = groups_of(records, by, reference)
     number, label = target_endpoint(records, endpoint)
     asked = ExposureJob(
-        Job(ensemble, under_rule(records, covariates), level, weights, draws, seed=seed, endpoint=number),
+        Job(
+            ensemble,
+            under_rule(records, covariates),
+            level=level,
+            weights=weights,
+            draws=draws,
+            seed=seed,
+            endpoint=number,
+        ),
         start,
         end,
     )

@@ -12,6 +12,7 @@ from nlmebma.dosing.cohort import Cohort
 from nlmebma.dosing.courses import Manner, last_dose_times
 from nlmebma.dosing.endpoints import target_endpoint
 from nlmebma.dosing.first_dose import FirstDose
+from nlmebma.dosing.levels import review
 from nlmebma.dosing.patients import (
     as_patients,
     check_dose_columns,
@@ -87,12 +88,12 @@ def dose(
     job = Job(
         ensemble,
         records,
-        level,
-        weights,
-        draws,
-        as_of,
-        what_if,
-        seed,
+        level=level,
+        weights=weights,
+        draws=draws,
+        as_of=as_of,
+        what_if=what_if,
+        seed=seed,
         only_valid=not population,
         endpoint=endpoint,
     )
@@ -115,7 +116,9 @@ def dose(
     if population:
         return _result(job, {POPULATION: _pooled(request, job, obstacle)})
     job.check_size(np.full(records.n_subjects, len(request.regimens)))
-    return _result(job, {name: advise(request, job, i, obstacle) for i, name in enumerate(records.ids)})
+    levels = review(job)
+    advice = {name: advise(request, job, i, levels.get(i), obstacle) for i, name in enumerate(records.ids)}
+    return _result(job, advice)
 
 
 def _level(level: str | None, *, population: bool) -> str:

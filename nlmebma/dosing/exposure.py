@@ -8,28 +8,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nlmebma.arrays import Flags, Floats, Ints
+from nlmebma.arrays import Floats, Ints
 from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.dosing.endpoints import endpoint_column, target_endpoint
 from nlmebma.dosing.levels import review
 from nlmebma.dosing.patients import as_patients, check_dosing
+from nlmebma.dosing.windows import Windows, draw_windows
 from nlmebma.errors import InputError
 from nlmebma.model.model import Model
 from nlmebma.prediction import summary
 from nlmebma.prediction.added_rows import with_times
-from nlmebma.prediction.effects import Effects, draw_effects
 from nlmebma.prediction.groups import Group, each_candidate
 from nlmebma.prediction.job import Job
-from nlmebma.prediction.means import population_means
 from nlmebma.prediction.mixing import Mixing
 from nlmebma.prediction.moments import Moment, dated, plain, times_of
-from nlmebma.prediction.population import Population, refuse_failures, spread_over
-from nlmebma.prediction.weighing import Support, Weighing, weigh
+from nlmebma.prediction.population import Population
+from nlmebma.prediction.weighing import Weighing, weigh
 from nlmebma.prediction.what_if import WhatIf
 from nlmebma.records.records import Records
 from nlmebma.spec.data_settings import Between
 from nlmebma.stats.components import Draws
-from nlmebma.stats.explained import variance_explained
 from nlmebma.stats.mixture import Mixture
 
 if TYPE_CHECKING:
@@ -64,25 +62,26 @@ class ExposureJob:
         """Those of the `METRICS` that were asked for."""
         return METRICS[: 3 if self.threshold is None else 4]
 
-    def blocks(self) -> Iterator[tuple[Ints, dict[str, Floats], Weighing, list[Ints]]]:
+    def blocks(self) -> Iterator[tuple[Ints, dict[str, Floats], Weighing, list[Floats]]]:
         """Yield a few subjects at a time, with each candidate's (draws, subjects, metrics), the weights, and
-        each candidate's population draws."""
+        each family's variance between its models."""
         job, width = self.job, len(self.metrics)
 
         def windowed(subjects: Ints) -> Group:
             extended = with_times(job.records.select(subjects), self.window[subjects])
             return Group(subjects, extended.records, (extended.added[:, 0], extended.added[:, 1]))
 
-        def work(group: Group, population: Population) -> tuple[Floats, list[Support], Floats, Ints]:
+        def work(group: Group, population: Population) -> Windows:
             model = Model(population.candidate, group.records, group.window)
-            values, supports, surprise, index = _draws(job, population, group.subjects, model, self.threshold)
-            return values[..., :width], supports[:width], surprise, index
+            return draw_windows(job, population, group.subjects, model, self.threshold)
 
-        groups = map(windowed, job.groups(np.full(job.records.n_subjects, len(METRICS))))
+        groups = map(windowed, job.groups(np.full(job.records.n_subjects, len(METRICS)), together=True))
         for (subjects, *_), done in each_candidate(job, work, groups):
-            parts, supports, surprises, indices = map(list, zip(*done.values(), strict=True))
-            weighing = weigh(job, subjects, supports, surprises, len(subjects) * width)
-            yield subjects, dict(zip(done, parts, strict=True)), weighing, indices
+            parts, supports, surprises, between = map(list, zip(*done.values(), strict=True))
+            weighing = weigh(
+                job, subjects, supports, surprises, len(subjects) * width, subjects.repeat(width)
+            )
+            yield subjects, dict(zip(done, parts, strict=True)), weighing, between
 
     def draws(self, n: int | None) -> "xarray.Dataset":
         """`Exposure.draws` for the job's one endpoint."""
@@ -146,7 +145,17 @@ def exposure(
     is a threshold or `endpoint` names one. `covariates` and `level_half_life` are as
     in `dose`, and the other options are `predict`'s.
     """
-    job = Job(ensemble, records, level, weights, draws, as_of, what_if, seed, only_valid=True)
+    job = Job(
+        ensemble,
+        records,
+        level=level,
+        weights=weights,
+        draws=draws,
+        as_of=as_of,
+        what_if=what_if,
+        seed=seed,
+        only_valid=True,
+    )
     job = as_patients(job, covariates, level_half_life)
     every = endpoint is None and threshold is None
     numbers = range(records.n_endpoints) if every else [target_endpoint(records, endpoint)[0]]
@@ -163,11 +172,11 @@ def _table(asked: ExposureJob) -> pd.DataFrame:
     job, records, metrics = asked.job, asked.job.records, asked.metrics
     extrapolated = np.logical_or.reduceat(job.extrapolated, records.starts[:-1])
     tables = []
-    for subjects, parts, weighing, indices in asked.blocks():
+    for subjects, parts, weighing, between in asked.blocks():
         subject = np.repeat(subjects, len(metrics))
         components = {
-            name: _component(job.ensemble.fits[name].posterior.included, index, part.reshape(job.draws, -1))
-            for (name, part), index in zip(parts.items(), indices, strict=True)
+            name: Draws(part.reshape(job.draws, -1), between=own)
+            for (name, part), own in zip(parts.items(), between, strict=True)
         }
         mixture = Mixture(components, weighing.weights)
         columns = summary.summarise(mixture, weighing, {})
@@ -183,22 +192,19 @@ def _table(asked: ExposureJob) -> pd.DataFrame:
             **job.labels(subject, residual=False),
             "extrapolated": extrapolated[subject],
         }
-        columns |= summary.flags(columns, weighing, np.full(len(subject), len(weighing.unexplained) > 0))
+        columns |= summary.flags(
+            columns, weighing, np.isin(subject, records.events["subject"].to_numpy()[weighing.unexplained])
+        )
         tables.append(summary.table(pd.DataFrame(keys), "model", [*parts, summary.AVERAGE], columns))
     return pd.concat(tables, ignore_index=True)
-
-
-def _component(included: Flags | None, index: Ints, draws: Floats) -> Draws:
-    """A family's says how much of its variance lies between its subsets."""
-    return Draws(draws, between=0.0 if included is None else variance_explained(included[index], draws))
 
 
 def _with_outliers(asked: ExposureJob, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Add the medians without any outlying levels, and return all the levels beside their forecasts."""
     job, reviewed = asked.job, []
     table = table.assign(outliers=0, q50_without_outliers=table["q50"])
-    for subject in np.flatnonzero(job.samples_used).tolist():
-        levels, name = review(job, subject), job.records.ids[subject]
+    for subject, levels in review(job).items():
+        name = job.records.ids[subject]
         reviewed.append(levels.table)
         if levels.drift:
             job.note(f"ID {name}: {levels.drift}.", kind="patients whose levels drift")
@@ -221,36 +227,3 @@ def window_of(records: Records, start: Moment, end: Moment) -> Floats:
     if (window[:, 0] >= window[:, 1]).any():
         raise InputError(f"The window runs from {start} to {end}. Give finite times, with --to after --from.")
     return window
-
-
-def window_metrics(
-    population: Population, model: Model, effects: Effects, threshold: float = np.inf, endpoint: int = 0
-) -> Floats:
-    """The (draws, subjects, METRICS) of a model that has windows."""
-    [values] = population.evaluate(
-        lambda values, z: (model.exposure(values, z, threshold, endpoint),),
-        effects.index,
-        effects.z,
-        8 * model.n_subjects,
-    )
-    refuse_failures(model, model.records.starts[:-1][~np.isfinite(values).all(axis=(0, 2))])
-    return values
-
-
-def _draws(
-    job: Job, population: Population, subjects: Ints, model: Model, threshold: float | None
-) -> tuple[Floats, list[Support], Floats, Ints]:
-    limit = np.inf if threshold is None else threshold
-    if job.level != "mean":
-        effects = draw_effects(job, population, subjects, model)
-        return (
-            window_metrics(population, model, effects, limit, job.endpoint),
-            [effects.support],
-            effects.surprise,
-            effects.index,
-        )
-    means, supports = population_means(
-        job, population, model, lambda values, z: model.exposure(values, z, limit, job.endpoint)[:, :, 0]
-    )
-    refuse_failures(model, np.flatnonzero([not np.isfinite(means).all()]))
-    return means[:, None], supports, np.empty(0), spread_over(len(population.values), job.draws)

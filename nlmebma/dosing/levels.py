@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from nlmebma.prediction.blocks import Block
 from nlmebma.prediction.job import Job, only_samples
 from nlmebma.prediction.moments import dated
 from nlmebma.prediction.stream import blocks
 from nlmebma.prediction.summary import QUANTILES
+from nlmebma.records.records import Records
 from nlmebma.records.refusals import rows_text
 
 _OUTLYING = 3.0  # in SDs of a forecast: one level in 370 by chance
@@ -63,27 +65,34 @@ class Levels:
         return replace(alone, records=only_samples(alone.records, kept))
 
 
-def review(job: Job, subject: int) -> Levels:
-    """Forecast each of the samples that condition one of a job's subjects."""
-    alone = job.alone(subject)
-    used = np.flatnonzero(alone.conditioning)
-    records = only_samples(alone.records, used)
-    forecasting = replace(alone, records=records, level="forecast", as_of=None, draws=_DRAWS)
-    [block] = blocks(forecasting, records, residual=True)
+def review(job: Job) -> dict[int, Levels]:
+    """Forecast each of the samples that condition a job's subjects, for those who have any."""
+    if not job.samples_used.any():
+        return {}
+    records = only_samples(job.records, np.flatnonzero(job.conditioning))
+    forecasting = replace(job, records=records, level="forecast", as_of=None, draws=_DRAWS, checked=True)
+    table = pd.concat(
+        _beside_forecasts(records, block) for block in blocks(forecasting, records, residual=True)
+    )
+    table = table[job.conditioning[table.index]]
+    subject = records.events["subject"].to_numpy()[table.index]
+    series = table["z"].groupby([subject, records.endpoint_index[table.index]])
+    table = table.assign(flag=series.transform(lambda own: flags(own.to_numpy())))
+    return {int(each): Levels(table[subject == each]) for each in np.unique(subject)}
+
+
+def _beside_forecasts(records: Records, block: Block) -> pd.DataFrame:
     events, mixture = records.events.iloc[block.rows], block.mixture()
     quantiles = mixture.quantile(np.array(list(QUANTILES.values()))[:, None])
     below = mixture.cdf(events["DV"].fillna(0).to_numpy()).clip(0.1 / _DRAWS, 1 - 0.1 / _DRAWS)
     z = ndtri(below)
-    table = events[["ID", "row", "TIME", "DV", "CENS"]].assign(
+    return events[["ID", "row", "TIME", "DV", "CENS"]].assign(
         **records.row_labels(block.rows),
         **dated(records, events["subject"].to_numpy(), date=events["TIME"].to_numpy()),
         **dict(zip(QUANTILES, quantiles, strict=True)),
         z=np.where(z * events["CENS"] > 0, 0, z),  # a limit on the far side of a forecast agrees with it
         weight=records.error_scales[block.rows] ** -2.0,
     )
-    table = table.loc[used].set_axis(used + job.records.starts[subject])
-    by_endpoint = table["z"].groupby(records.endpoint_index[used])
-    return Levels(table.assign(flag=by_endpoint.transform(lambda own: flags(own.to_numpy()))))
 
 
 def flags(z: np.ndarray) -> np.ndarray:

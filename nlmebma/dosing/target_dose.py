@@ -60,7 +60,9 @@ def target_dose(
         raise InputError(f"A target dose has the level {', '.join(_LEVELS)}; not {level!r}.")
     if not 0 < (adequate := 0.5 if adequate is None else adequate) <= 1:
         raise InputError(f"--adequate is a probability above 0, such as 0.8; not {adequate:g}.")
-    job = Job(ensemble, records, level, weights, 4000 if draws is None else draws, seed=seed)
+    job = Job(
+        ensemble, records, level=level, weights=weights, draws=4000 if draws is None else draws, seed=seed
+    )
     job.note_records()
     number, label = target_endpoint(records, endpoint)
     fine = np.union1d(tried, tried[0] + np.ptp(tried) * np.linspace(0, 1, _FINE) ** 2)

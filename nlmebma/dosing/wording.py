@@ -1,6 +1,7 @@
 """Advice for one patient, in words."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from nlmebma.prediction.moments import dated
 
 
 def rounded(value: float) -> str:
-    """To three significant digits, with no exponent."""
-    return np.format_float_positional(float(f"{value:.3g}"), trim="-")
+    """To three significant digits, with no exponent. Trailing zeros stay, since they are significant."""
+    return format(Decimal(f"{value:.2e}"), "f") if value and np.isfinite(value) else f"{value:g}"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Wording:
     def given(self, dose: float, infusion: float) -> str:
         """One dose."""
         route = "iv" if self.trial.request.iv else "oral"
-        how = f"over {self._with_unit(rounded(infusion), 'time')}" if infusion else route
+        how = f"over {self._with_unit(f'{float(rounded(infusion)):g}', 'time')}" if infusion else route
         return f"{self._with_unit(f'{dose:.10g}', 'amount')}{' per kg' * self.per_kg} {how}"
 
     def regimen(self, regimen: Regimen) -> str:

@@ -36,9 +36,9 @@ def draw_effects(job: Job, population: Population, subjects: Ints, model: Model)
         return Effects(index, z, Support(min(job.draws, population.ess)))
     if job.level == "fitted":
         return _fitted(job, population, model)
-    if not job.samples_used[subjects[0]]:
+    if not job.samples_used[subjects].any():
         return new_effects(job, population, model)
-    return conditioned_effects(job, population, subjects, model)[0]
+    return each_conditioned(job, population, subjects, model)[0][1]
 
 
 def new_effects(job: Job, population: Population, model: Model) -> Effects:
@@ -49,12 +49,15 @@ def new_effects(job: Job, population: Population, model: Model) -> Effects:
     return Effects(spread_over(len(population.values), job.draws), z, Support(job.draws))
 
 
-def conditioned_effects(job: Job, population: Population, subjects: Ints, model: Model) -> dict[int, Effects]:
-    """Each of a group's subjects who has samples, by their place in it, given all those samples.
+def each_conditioned(
+    job: Job, population: Population, subjects: Ints, model: Model
+) -> list[tuple[Model, Effects]]:
+    """Each of a group's subjects alone, given all their samples, if they have any.
 
     They are conditioned on the file's own rows, so that rows added for output cost and change nothing.
     """
     first, last = job.records.starts[[subjects[0], subjects[-1] + 1]]
+    alone = [model] if len(subjects) == 1 else [model.subset([i]) for i in range(len(subjects))]
     if len(model.records.events) != last - first:
         model = Model(population.candidate, job.records.select(subjects))
     prefixes = Prefixes(model.only(np.flatnonzero(job.conditioning[first:last])))
@@ -64,7 +67,7 @@ def conditioned_effects(job: Job, population: Population, subjects: Ints, model:
         i = int(prefixes.subject[stage.prefix])
         own = surprise[prefixes.model.observed_subject == i]
         effects[i] = Effects(stage.index, stage.z[:, None], stage.support, own)
-    return effects
+    return [(own, effects.get(i) or new_effects(job, population, own)) for i, own in enumerate(alone)]
 
 
 def _fitted(job: Job, population: Population, model: Model) -> Effects:

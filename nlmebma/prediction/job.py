@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,7 @@ class Job:
     ensemble: Ensemble
     records: Records
     level: str = "new"
+    _: KW_ONLY
     weights: str = "bma"
     draws: int = 4000
     as_of: Moment | None = None

@@ -47,7 +47,16 @@ def predict(
     level "individual". `left_out` also summarises the average without each candidate. The seed is the
     analysis's unless one is given, and so is the rule for `covariates` between two values.
     """
-    job = Job(ensemble, under_rule(records, covariates), level, weights, draws, as_of, what_if, seed)
+    job = Job(
+        ensemble,
+        under_rule(records, covariates),
+        level=level,
+        weights=weights,
+        draws=draws,
+        as_of=as_of,
+        what_if=what_if,
+        seed=seed,
+    )
     prediction = Prediction(job, residual=residual, above=above, times=times, left_out=left_out)
     prediction.summary()
     return prediction

@@ -11,7 +11,7 @@ from nlmebma.averaging.ensemble import Ensemble
 from nlmebma.model.model import Model
 from nlmebma.prediction.blocks import Block, CandidateDraws
 from nlmebma.prediction.conditioning import Conditioner
-from nlmebma.prediction.effects import Effects, conditioned_effects, draw_effects, new_effects
+from nlmebma.prediction.effects import Effects, draw_effects, each_conditioned, new_effects
 from nlmebma.prediction.groups import Group, each_candidate
 from nlmebma.prediction.job import Job
 from nlmebma.prediction.means import population_means
@@ -47,7 +47,12 @@ def stream_draws(
     draws: int = 4000,
 ) -> Iterator[Block]:
     """Yield the draws of the EVID 0 and 2 rows in file order, with all that scoring them needs."""
-    return blocks(Job(ensemble, records, level, weights, draws), records, residual=residual, scoring=True)
+    return blocks(
+        Job(ensemble, records, level=level, weights=weights, draws=draws),
+        records,
+        residual=residual,
+        scoring=True,
+    )
 
 
 def blocks(
@@ -92,11 +97,9 @@ def _simulate(
         return _whole(population, model, draw_effects(job, population, subjects, model), parameters)
     if job.level == "forecast":
         return _forecast(job, population, model, int(job.draws * (_POOL_UNDER_NOISE if residual else 1)))
-    conditioned, each = conditioned_effects(job, population, subjects, model), []
-    for i in range(len(subjects)):
-        alone = model if len(subjects) == 1 else model.subset([i])
-        effects = conditioned.get(i) or new_effects(job, population, alone)
-        each.append(_whole(population, alone, effects, parameters))
+    each = [
+        _whole(population, *own, parameters) for own in each_conditioned(job, population, subjects, model)
+    ]
     widths = np.bincount(model.row_subject, minlength=len(subjects))
     return _Simulation(
         [np.hstack(parts) for parts in zip(*(one.parts for one in each), strict=True)],

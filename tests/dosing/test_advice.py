@@ -165,7 +165,7 @@ def test_a_candidate_outside_its_range_drops_out_if_another_remains():
     assert (list(result.best), list(result.withheld)) == (["40", "80"], ["95"])
     assert "Model a is left out for ID 80, beyond its valid AGE, 18 to 65." in result.notes
     written = lines(exposure(two.ensemble, records, 0, 24)).query("metric == 'auc'")
-    assert written["q50"].tolist() == pytest.approx(lines(result)["auc24"].tolist(), rel=1e-3)
+    assert written["q50"].tolist() == pytest.approx(lines(result)["auc24"].tolist(), rel=1e-6)
 
 
 def test_a_level_too_late_for_a_window_is_refused(two, patient):

@@ -86,7 +86,7 @@ def test_one_history_has_one_answer(vancomycin, rule):
     first, second = (
         lines(vancomycin.dose(PATIENTS / f"creatinine_{form}.csv", **options)) for form in ("addl", "written")
     )
-    assert first["q50"].tolist() == pytest.approx(second["q50"].tolist(), rel=1e-3)
+    assert first["q50"].tolist() == pytest.approx(second["q50"].tolist(), rel=1e-6)
 
 
 @pytest.mark.parametrize("form", ["addl", "written"])

@@ -115,7 +115,7 @@ def test_intravenous_regimens_that_share_evaluations_have_the_exposure_of_their_
         written = lines(exposure(one.ensemble, one.read(*history, new), *window, **asked))
         found = [line.auc24 * (window[1] - window[0]) / 24, line.peak, line.trough]
         assert found == pytest.approx(written["q50"].tolist(), rel=3e-4)
-        assert [line.mean, line.sd] == pytest.approx(written.loc[1, ["mean", "sd"]].tolist(), rel=1e-3)
+        assert [line.mean, line.sd] == pytest.approx(written.loc[1, ["mean", "sd"]].tolist(), rel=3e-4)
 
 
 def test_a_later_dose_does_not_change_the_past():

@@ -43,7 +43,7 @@ def test_the_manuals_examples_run(page):
     results = [invoke(line) for block in blocks(page, "sh") for line in block.splitlines()]
     assert {result.exit_code for result in results} == {0}
     for shown in blocks(page, "text"):  # the digits depend on the platform's arithmetic
-        assert any(re.sub(r"[\d.\s]", "", shown) == re.sub(r"[\d.\s]", "", r.stdout) for r in results)
+        assert any(re.sub(r"[\d\s]", "", shown) == re.sub(r"[\d\s]", "", r.stdout) for r in results)
         assert any(shown.splitlines()[-1][:50] in result.stdout for result in results)
     exec("\n".join(blocks(page, "python")), {})
 
