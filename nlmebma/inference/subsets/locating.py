@@ -12,7 +12,7 @@ from nlmebma.arrays import Floats
 from nlmebma.inference.climbing import Peak, climb, measure
 from nlmebma.inference.prior_scores import log_prior
 from nlmebma.inference.screen import refuse_impossible
-from nlmebma.inference.search import Regions, first_peaks, search
+from nlmebma.inference.search import REAL_MASS, Regions, first_peaks, search
 from nlmebma.inference.subsets.proposal import SMALLEST_SHARE, FamilyProposal, Patch
 from nlmebma.inference.subsets.space import FamilySpace
 from nlmebma.inference.subsets.surface import Surface
@@ -40,26 +40,41 @@ def first_regions(space: FamilySpace, surface: Surface, rng: np.random.Generator
 
 
 def all_regions(space: FamilySpace, surface: Surface, first: Regions) -> Regions:
-    """With the ridges and further modes around the main one."""
+    """With the ridges and further modes around each first peak that has real mass, at its own features."""
     if not len(space.core):
         return first
-    main, features = core_of(first.main, space), first.main.scores[len(space.core) :]
-    found = search(surface.held_at(features), Regions((main,)))
-    return Regions((*(_with_features(peak, features) for peak in found.peaks), *first.peaks[1:]))
+    peaks = []
+    for origin in first.peaks:
+        features, found = origin.scores[len(space.core) :], Regions((core_of(origin, space),))
+        if origin.log_mass > first.main.log_mass - REAL_MASS:
+            found = search(surface.held_at(features), found)
+        peaks += [_with_features(peak, features) for peak in found.peaks]
+    return Regions(tuple(peaks))
 
 
 def first_proposal(
     space: FamilySpace, surface: Surface, regions: Regions, rng: np.random.Generator
 ) -> FamilyProposal:
-    """A patch for each region that is worth visiting."""
+    """A patch for each of the largest regions. Any other that is worth visiting joins the nearest."""
     size, visited = len(space.core), regions.proposal()
-    kept = np.argsort(-visited.shares, kind="stable")[:_MOST_PATCHES]
-    peaks = [min(regions.peaks, key=lambda peak: peak.distance(mean)) for mean in visited.means[kept]]
+    peaks = [min(regions.peaks, key=lambda peak: peak.distance(mean)) for mean in visited.means]
+    centres = [peaks[k] for k in np.argsort(-visited.shares, kind="stable")[:_MOST_PATCHES]]
+    nearest = np.argmin([[centre.distance(mean) for mean in visited.means] for centre in centres], axis=0)
+    patches, shares = [], []
+    for k in np.unique(nearest):
+        patch, own = (
+            _patch(space, surface, core_of(centres[k], space), centres[k].scores[size:]),
+            nearest == k,
+        )
+        shares.append(visited.shares[own].sum())
+        means = visited.means[own, :size] - patch.quadratic.shift(visited.means[own, size:])
+        core = StudentMixture(visited.shares[own] / shares[-1], means, visited.shapes[own, :size, :size])
+        patches.append(replace(patch, first=core, fitted=core))
     faint = [peak for peak in regions.peaks if peak.is_free and peak not in peaks][:_MOST_FAINT]
-    patches = [_patch(space, surface, core_of(peak, space), peak.scores[size:]) for peak in peaks + faint]
-    shares = np.r_[visited.shares[kept], [SMALLEST_SHARE] * len(faint), _DEFENCE[1] * visited.shares[kept[0]]]
+    patches += [_patch(space, surface, core_of(peak, space), peak.scores[size:]) for peak in faint]
     patches.append(replace(patches[0], power=_DEFENCE[0], fitted=patches[0].fitted.scaled(1 / _DEFENCE[0])))
-    proposal = FamilyProposal.at(space, surface, patches, shares / shares.sum())
+    weights = np.r_[shares, [SMALLEST_SHARE] * len(faint), _DEFENCE[1] * shares[0]]
+    proposal = FamilyProposal.at(space, surface, patches, weights / weights.sum())
     proposal.rehearse(MOST_REHEARSALS, rng)
     return proposal
 
