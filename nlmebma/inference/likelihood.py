@@ -159,6 +159,11 @@ class StudyLikelihood:
         return _floored(np.concatenate(parts))
 
     def _modes(self, values: Floats, summaries: Floats, patience: Patience) -> Modes:
+        if (
+            len(values) > 1 and not self.space.size and (summaries == summaries[0]).all()
+        ):  # one climb serves all
+            one = self._modes(values[:1], summaries[:1], patience)
+            return Modes(*(part.repeat(len(values), axis=-2) for part in one))
         with np.errstate(over="ignore", invalid="ignore"):  # wide priors reach absurd values
             start = Law.of(self.model, values).predict(summaries)[0]
         start[~(np.abs(start) < _LARGEST_START)] = 0
