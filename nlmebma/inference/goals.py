@@ -17,6 +17,9 @@ _RECORDS_IN_VARIANTS, _VARIANTS_SHARE = 18, (1 / 90, 1 / 16)
 _PRICE_OF_A_SOLVER = 10  # for each record, against a closed form
 #: This takes 10,000 effective draws, each of which keeps every subject's effects.
 _FINEST_INCLUSION = 0.005
+#: Past the budget of a study with this many records, about a minute's work, an inclusion probability may have
+#: this many times the error. That more than halves the work.
+_RECORDS_IN_INCLUSION, _DEAR_INCLUSION = 400, 1.5
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,14 @@ class Goal:
     def variant_budget(self, model: Model) -> float:
         """The same for leave-one-out, and for sensitivity: less where evaluations are dear, as they only
         qualify the weights."""
-        structure = model.candidate.structure
-        price = len(model.records.events) * (1 if structure.has_gradients else _PRICE_OF_A_SOLVER)
-        return self.budget * float(np.clip(_RECORDS_IN_VARIANTS / price, *_VARIANTS_SHARE))
+        return self.budget * float(np.clip(_RECORDS_IN_VARIANTS / _price(model), *_VARIANTS_SHARE))
+
+    def inclusion_se_after(self, spent: float, model: Model) -> float:
+        """What will do for an inclusion probability, once this many evaluations have been spent."""
+        is_dear = spent * _price(model) > _RECORDS_IN_INCLUSION * self.budget
+        return self.inclusion_se * (_DEAR_INCLUSION if is_dear else 1)
+
+
+def _price(model: Model) -> int:
+    """Of one evaluation of the study, in records."""
+    return len(model.records.events) * (1 if model.candidate.structure.has_gradients else _PRICE_OF_A_SOLVER)

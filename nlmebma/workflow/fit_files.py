@@ -23,7 +23,7 @@ from nlmebma.inference.screen import Screen
 from nlmebma.inference.search import Regions
 from nlmebma.inference.subsets.chooser import Chooser
 from nlmebma.inference.subsets.given_subset import Line
-from nlmebma.inference.subsets.proposal import Learnt, Patch
+from nlmebma.inference.subsets.patches import Learnt, Patch
 from nlmebma.inference.subsets.quadratic import Quadratic
 from nlmebma.inference.subsets.redrawing import Redrawn
 from nlmebma.inference.subsets.sampling import FamilyDraws

@@ -16,7 +16,8 @@ from nlmebma.inference.search import Regions
 from nlmebma.inference.stages import Stages
 from nlmebma.inference.subsets.locating import all_regions, core_of, first_proposal, first_regions
 from nlmebma.inference.subsets.other_priors import OtherPriors
-from nlmebma.inference.subsets.proposal import FamilyProposal, Learnt
+from nlmebma.inference.subsets.patches import Learnt
+from nlmebma.inference.subsets.proposal import FamilyProposal
 from nlmebma.inference.subsets.sampling import FamilyDraws, FamilySampler
 from nlmebma.inference.subsets.sharing import Shared
 from nlmebma.inference.subsets.space import FamilySpace
@@ -80,7 +81,8 @@ class FamilyFitting:
             f"{goal.name}-sensitivity", "sensitivity", "varying the priors", vary
         )
         notes = ran_out_note(posterior, evidence, goal)
-        if not notes and (worst := draws.inclusion(space)["se"].max()) > goal.inclusion_se:
+        worst = draws.inclusion(space)["se"].max()
+        if not notes and worst > goal.inclusion_se_after(np.inf, likelihood.model):
             notes = (f"Its budget ran out at a standard error of {worst:.3f} in an inclusion probability.",)
         data_hash, timings = likelihood.model.records.content_hash, stages.table()
         return Fit(
@@ -122,8 +124,10 @@ class FamilyFitting:
         )
 
         def shortfall(sample: Sample) -> float:
+            spent = likelihood.spent - before
+            sampler.se = goal.inclusion_se_after(spent, likelihood.model)
             lacking = sampler.lacking(sample)
-            self.stages.report(max(1 / lacking, (likelihood.spent - before) / goal.budget), sample.se)
+            self.stages.report(max(1 / lacking, spent / goal.budget), sample.se)
             return lacking
 
         sample = Adaptation(likelihood, proposal, rng).sample(shortfall, goal.budget)

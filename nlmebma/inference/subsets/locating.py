@@ -13,7 +13,8 @@ from nlmebma.inference.climbing import Peak, climb, measure
 from nlmebma.inference.prior_scores import log_prior
 from nlmebma.inference.screen import refuse_impossible
 from nlmebma.inference.search import REAL_MASS, Regions, first_peaks, search
-from nlmebma.inference.subsets.proposal import SMALLEST_SHARE, FamilyProposal, Patch
+from nlmebma.inference.subsets.patches import Patch
+from nlmebma.inference.subsets.proposal import SMALLEST_SHARE, FamilyProposal
 from nlmebma.inference.subsets.space import FamilySpace
 from nlmebma.inference.subsets.surface import Surface
 from nlmebma.stats.proposals import StudentMixture

@@ -1,7 +1,7 @@
 """A family's proposal: a subset, then a patch of the posterior, then coefficients, then the core scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import logsumexp
@@ -9,11 +9,10 @@ from scipy.special import logsumexp
 from nlmebma.arrays import Flags, Floats
 from nlmebma.inference.proposal import regrown
 from nlmebma.inference.subsets.chooser import Chooser
-from nlmebma.inference.subsets.given_subset import GivenSubsets, Line
-from nlmebma.inference.subsets.quadratic import Quadratic
+from nlmebma.inference.subsets.given_subset import GivenSubsets
+from nlmebma.inference.subsets.patches import DEFENCE_SHARE, Learnt, Patch
 from nlmebma.inference.subsets.space import FamilySpace
 from nlmebma.inference.subsets.surface import Surface
-from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import effective_size, log_mean, normalise, temper
 from nlmebma.subjects.ellipsoids import choose
 
@@ -21,37 +20,8 @@ _CHUNK = 1000  # subsets whose matrices are held at once
 _REHEARSED = (1200, 25)  # subsets in a rehearsal, and more for each effect
 _WELL_REHEARSED = 0.4  # the effective share of them at which the chooser is good enough
 SMALLEST_SHARE = 0.025
-_DEFENCE = 0.08  # of the draws for a tempered patch, and of any patch's core scores for its first guess
-_WIDER = 1.5  # in variance, for half of the draws: it costs little, and thins out the largest weights
 _FEWEST_TO_MOVE = 30  # effective draws, for a patch's quadratic to be made anew at their mean
 _TRUST = 8.0  # the precision with which an effect's log odds keep to the quadratic's
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """A part of the posterior over which one quadratic holds."""
-
-    quadratic: Quadratic
-    power: float  # of the quadratic likelihood: below 1 it is a defence, which suits larger variances
-    first: StudentMixture  # of the core scores, less their shift
-    fitted: StudentMixture
-    line: Line
-    log_total: float = 0.0  # its evidence, over all subsets
-
-    @property
-    def core(self) -> StudentMixture:
-        fitted = StudentMixture.blend([self.fitted, self.fitted.scaled(_WIDER)], [1, 1])
-        return StudentMixture.blend([fitted, self.first.scaled(2 * _WIDER)], [1 - _DEFENCE, _DEFENCE])
-
-
-@dataclass(frozen=True, eq=False)
-class Learnt:
-    """All that a proposal knows."""
-
-    patches: tuple[Patch, ...]
-    shares: Floats
-    chooser: Chooser
-    lean: Floats  # what exact weights add to each effect's log odds
 
 
 class FamilyProposal:
@@ -148,7 +118,7 @@ class FamilyProposal:
             for k, (patch, own) in enumerate(zip(self.learnt.patches, owned, strict=True))
         ]
         shares = np.maximum(
-            owned.sum(axis=1), [SMALLEST_SHARE if p.power == 1 else _DEFENCE for p in patches]
+            owned.sum(axis=1), [SMALLEST_SHARE if p.power == 1 else DEFENCE_SHARE for p in patches]
         )
         self.learnt = replace(self.learnt, patches=tuple(patches), shares=shares / shares.sum())
         rehearsed, chances = self.rehearse(2, rng)

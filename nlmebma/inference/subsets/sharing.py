@@ -10,7 +10,7 @@ from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.prior_scores import log_prior
 from nlmebma.inference.search import Regions
 from nlmebma.inference.subsets.given_subset import GivenSubsets
-from nlmebma.inference.subsets.proposal import Patch
+from nlmebma.inference.subsets.patches import Patch
 from nlmebma.inference.subsets.space import FamilySpace
 from nlmebma.subjects.integral import Allotment
 
