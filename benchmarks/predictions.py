@@ -1,10 +1,12 @@
 """Time predictions, exposure and dosing, with each command's peak memory.
 
     python -m benchmarks.predictions [FOLDER] [--quick]
-    python -m benchmarks.predictions [FOLDER] --beside CHECKOUT
+    python -m benchmarks.predictions [FOLDER] --beside CHECKOUT [--only STUDY ...]
+    python -m benchmarks.predictions [FOLDER] --cores
 
 FOLDER keeps the fits for the next run. --quick leaves out the 10,000 subjects. --beside compares CPU time and
 Monte Carlo error with a checkout of commit 84816aa, which makes the fits that both then predict from.
+--cores compares two cores with one.
 """
 
 import argparse
@@ -14,6 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +25,9 @@ import pandas as pd
 
 import nlmebma
 
-VANCOMYCIN = Path(__file__).parents[1] / "examples" / "vancomycin"
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "benchmarks" / "cases"
+VANCOMYCIN = ROOT / "examples" / "vancomycin"
 TIMES = np.geomspace(0.25, 48, 20).round(2)
 
 
@@ -97,64 +103,96 @@ def published(folder):
     return nlmebma.run(analysis, out=folder, jobs=1)
 
 
+def real(name):
+    """A real study's fit, and its own subjects, relabelled and nudged so that they count as unseen."""
+
+    def subjects(n, _seed):
+        table = pd.read_csv(ROOT / "data" / f"{name}.csv", na_values=".")
+        table = table[table["ID"].isin(table["ID"].unique()[:n])]
+        return table.assign(ID=table["ID"] + 1000, DV=table["DV"] * 1.001)
+
+    return lambda folder: nlmebma.run(CASES / f"{name}.toml", out=folder, jobs=1), subjects
+
+
 STUDIES = {"iv": (fitted, simulate), "oral": (published, simulate_oral)}
+#: A study, whether only three samples are kept, and how many subjects are predicted at most.
+ROWS = [(name, sparse, 60 if sparse else 20) for name in STUDIES for sparse in (True, False)]
+for case in ("theophylline", "warfarin", "phenobarbital"):
+    STUDIES[case] = real(case)
+    ROWS.append((case, False, 60))
 SPARSE = [0, *TIMES[[5, 11, 17]]]
-SEEDS = 8
+SEEDS = 6
 ESTIMATES = ["mean", "q50", "q97.5"]
+MOST_MEANS = 10  # subjects, at level mean
 
 
-def measure(folder, route, sparse):
-    """Print the costs and errors of whichever nlmebma is imported. Errors are shares of the predictive SD."""
-    make, simulated = STUDIES[route]
-    study = nlmebma.load(folder / route) if (folder / route).exists() else make(folder / route)
+def opened(folder, name):
+    return nlmebma.load(folder / name) if (folder / name).exists() else STUDIES[name][0](folder / name)
+
+
+def measure(folder, name, sparse, many):
+    """Print the imported nlmebma's costs and errors. Errors are shares of the SD, or of the mean level."""
+    study = opened(folder, name)
     one_core = {"jobs": 1} if hasattr(study.ensemble, "cores") else {}
 
     def subjects(n):
-        table = simulated(n, 1)
+        table = STUDIES[name][1](n, 1)
         return table[table["TIME"].isin(SPARSE)] if sparse else table
 
     def typical(errors, table):
-        return float(np.sqrt(np.mean((errors[ESTIMATES].to_numpy() / table[["sd"]].to_numpy()) ** 2)))
+        return float(np.sqrt(np.nanmean((errors[ESTIMATES].to_numpy() / table[["sd"]].to_numpy()) ** 2)))
 
-    found, many = {}, 60 if sparse else 20
-    for level, n in (("forecast", many), ("individual", many), ("mean", 4), ("validate", many)):
+    found = {}
+    for level, n in (("forecast", many), ("mean", MOST_MEANS), ("validate", many)):
+        given = subjects(n)
         if level == "validate":
             start = time.process_time()
-            rows = study.validate(subjects(n), **one_core).rows_of("forecast")
-            found[level] = {
-                "ms": 1000 * (time.process_time() - start) / n,
-                "mcse": rows["log_score_mcse"].median(),
-            }
-            continue
-        study.predict(subjects(1), level=level, draws=100, **one_core)  # imports
-        start = time.process_time()
-        table = study.predict(subjects(n), level=level, **one_core).summary().query("model == 'average'")
-        found[level] = {"ms": 1000 * (time.process_time() - start) / n, "ess": table["ess"].median()}
-        found[level]["mcse"] = typical(table.filter(like="mcse_").rename(columns=lambda c: c[5:]), table)
+            rows = study.validate(given, **one_core).rows_of("forecast")
+            found[level] = {"mcse": rows["log_score_mcse"].median()}
+        else:
+            study.predict(subjects(1), level=level, draws=100, **one_core)  # imports
+            start = time.process_time()
+            table = study.predict(given, level=level, **one_core).summary().query("model == 'average'")
+            errors = table.filter(like="mcse_").rename(columns=lambda column: column[5:])
+            spread = table["sd"].where(table["sd"] > 0)
+            scale = table["mean"].where(table["mean"] > 0) if level == "mean" else spread
+            found[level] = {"mcse": typical(errors, table.assign(sd=scale))}
+        found[level]["ms"] = 1000 * (time.process_time() - start) / given["ID"].nunique()
+    last_two = given[given["ID"].isin(given["ID"].unique()[-2:])]
     runs = pd.concat(
-        study.predict(subjects(2), level="forecast", residual=False, seed=seed, **one_core).summary()
-        for seed in range(SEEDS)
+        study.predict(last_two, level="forecast", seed=seed, **one_core).summary() for seed in range(SEEDS)
     ).query("model == 'average' and samples_used > 0")
     by_row = runs.select_dtypes("number").groupby("row")
     found["forecast"]["spread"] = typical(by_row.std(), by_row.mean())
     print(json.dumps(found))
 
 
-def beside(folder, checkout):
+def measured_with(checkout, folder, row):
+    code = f"import runpy; exec({f'measure(Path({str(folder)!r}), *{row})'!r}, runpy.run_path({__file__!r}))"
+    environment = os.environ | {"PYTHONPATH": str(checkout), "OPENBLAS_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-P", "-c", code], env=environment)
+    return pd.DataFrame(json.loads(printed.splitlines()[-1])).T
+
+
+def beside(folder, checkout, names):
     """CPU milliseconds per subject, and errors, of the checkout and then of this one."""
-    for route in STUDIES:
-        for sparse in (False, True):
-            tables = {}
-            for name, path in (("old", checkout), ("new", Path(__file__).parents[1])):
-                call = f"measure(Path({str(folder)!r}), {route!r}, {sparse})"
-                code = f"import runpy; exec({call!r}, runpy.run_path({__file__!r}))"
-                environment = os.environ | {"PYTHONPATH": str(path), "OPENBLAS_NUM_THREADS": "1"}
-                printed = subprocess.check_output([sys.executable, "-P", "-c", code], env=environment)
-                tables[name] = pd.DataFrame(json.loads(printed.splitlines()[-1])).T
-            table = pd.concat(tables, axis=1).swaplevel(axis=1).sort_index(axis=1, ascending=False)
-            table["times", "faster"] = table["ms", "old"] / table["ms", "new"]
-            print(f"\n{route}, {'3 samples' if sparse else 'every sample'}")
-            print(table.to_string(float_format="{:.4g}".format, na_rep=""), flush=True)
+    for row in (row for row in ROWS if row[0] in (names or STUDIES)):
+        tables = {"old": measured_with(checkout, folder, row), "new": measured_with(ROOT, folder, row)}
+        table = pd.concat(tables, axis=1).swaplevel(axis=1).sort_index(axis=1, ascending=False)
+        table["times", "faster"] = table["ms", "old"] / table["ms", "new"]
+        print(f"\n{row[0]}, {'3 samples' if row[1] else 'every sample'}")
+        print(table.to_string(float_format="{:.4g}".format, na_rep=""), flush=True)
+
+
+def cores(folder):
+    """Seconds on the clock with one core and with two, the least of three tries. It needs an idle machine."""
+    study, given = opened(folder, "iv"), simulate(40, 1)
+    works = {
+        level: partial(study.predict, given, level=level) for level in ("forecast", "individual", "mean")
+    }
+    for label, work in (works | {"validate": partial(study.validate, given)}).items():
+        one, two = (min(timeit.repeat(partial(work, jobs=jobs), number=1, repeat=3)) for jobs in (1, 2))
+        print(f"{label:<12}{one:6.2f} s {two:6.2f} s {one / two:5.2f} times", flush=True)
 
 
 def in_python(label, work):
@@ -215,9 +253,13 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--cores", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=STUDIES)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         if options.beside:
-            beside(options.folder or Path(temporary), options.beside.resolve())
+            beside(options.folder or Path(temporary), options.beside.resolve(), options.only)
+        elif options.cores:
+            cores(options.folder or Path(temporary))
         else:
             main(options.folder or Path(temporary), options.quick)

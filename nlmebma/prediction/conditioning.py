@@ -24,7 +24,6 @@ from nlmebma.subjects.search import QUICK
 
 _SMALLEST_POOL = 1000
 _NEAR = 0.9  # a rise in the log root of precision plus a squared move, at which a pool is worth about half
-_VARIED = 2 * FEWEST_POPULATION_DRAWS  # in play, short of which a pool should have held more of them
 _SECOND_LOOKS = 32  # population draws and starts with which a surprising sample is tried again
 _CELLS_PER_POINT = 5  # that a pool holds, beside those of the rows that follow
 _FAR = 1e6  # in place of a residual that is no number
@@ -145,7 +144,9 @@ class Conditioner:
                 picks = resample_in_order(weights, self.draws, rngs[i])
                 support = self._support(pool, prefix, weights, picks, top + np.log(total / len(weights)))
                 is_varied = (
-                    is_last or support.population_ess >= _VARIED or pool.n_tables == len(population.values)
+                    is_last
+                    or support.population_ess >= FEWEST_POPULATION_DRAWS
+                    or pool.n_tables == len(population.values)
                 )
                 if (is_varied and support.pool_ess >= ENOUGH * self._size) or (
                     is_last and prefix == batch[i]

@@ -30,6 +30,7 @@ MOST_CELLS = 100_000_000  # draws × rows × candidates held at once: one subjec
 TIE = 1e-9  # times that differ by less are the same
 _GROUP_CELLS = 2_000_000
 _CONDITIONED_GROUPS = 2  # are this much larger, since each builds several models
+_WORTH_A_GROUP = 400_000  # fewer cells do not repay building its models
 _MOST_LOGGED = 5
 
 
@@ -190,6 +191,10 @@ class Job:
         cells, conditioned = self.check_size(widths), self.samples_used > 0
         alone = self.dropped.any(axis=0) | ((conditioned | (self.level == "mean")) & (not together))
         most = _GROUP_CELLS * (_CONDITIONED_GROUPS if conditioned.any() else 1)
+        if (
+            conditioned.any() or self.level == "mean"
+        ):  # slow, so even one candidate should keep two cores busy
+            most = min(most, max(cells.sum() // 2 + cells.max(), _WORTH_A_GROUP))
         first, total = 0, 0
         for subject, size in enumerate(cells):
             apart = alone[subject] or alone[first] or self.changes[subject] != self.changes[first]

@@ -31,13 +31,16 @@ class Effort(NamedTuple):
 
 EFFORTS = (
     Effort(QUICK, 0, (3, 0, 0, 1), (1,)),
-    Effort(QUICK, 2, (1, 1, 1, 2, 1), (0.3, 2)),
-    Effort(QUICK, 2, (1, 1, 1, 2, 1), (0.5, 2, 6), tables=0.5),
-    LAST := Effort(THOROUGH, CAREFUL.steps, (2, 1, 1, 1, 1, 1, 1), (2, 8, 16, 32), tables=2),
+    Effort(QUICK, 2, (2, 1, 1, 1, 1), (0.3, 2)),
+    Effort(QUICK, 1, (2, 1, 1, 1, 1), (0.3, 2, 6), tables=1),
+    LAST := Effort(THOROUGH, CAREFUL.steps, (2, 1, 1, 1, 1, 1, 1), (2, 8, 32), tables=2),
 )
 ENOUGH = 1 / 3  # the effective size that a pool must reach
 _DEFENCE = 0.3  # the likelihood's power in place of a second mode; its square in place of a third, and so on
 _WIDER = 1.5  # the defence then outreaches the population too, which steadies the far quantiles
+_THIN = 100.0  # samples that narrow an effect this many times may leave a curved ridge
+_BENT_SHARE = 0.2  # of the usual sizes, since a point that follows a ridge costs some sixty evaluations
+_OFF_THE_RIDGE, _MOST_LOST = 30.0, 0.02  # a fall in log weight, and the share of points that may have it
 _UNTILTED = 0.15  # the share of a lone subject's pool that is spread evenly over the population draws
 _NEGLIGIBLE = 1e-6  # the share of the population that may be impossible to evaluate
 
@@ -67,8 +70,9 @@ def draw_pool(population: Population, model: Model, size: int, effort: Effort, r
         tables = np.unique(spread_over(len(population.values), int(effort.tables * size)))
         found = _modes(model, population.values[tables], summaries, effort.steps)
         chances = normalise(log_mean(np.array([each.laplace[:, 0] for each in found]), axis=0))
+    is_bent = effort is LAST and np.median(found[0].root.max(axis=(0, 1), initial=0)) > _THIN
     for multiple in effort.sizes:
-        lanes = round(multiple * size / (points * LANE))
+        lanes = max(round(multiple * size * (_BENT_SHARE if is_bent else 1) / (points * LANE)), 2)
         if effort.tables:
             chances = (1 - _UNTILTED) * chances + _UNTILTED / len(chances)
             slots = resample_in_order(chances, lanes * LANE, rngs[0])
@@ -79,15 +83,19 @@ def draw_pool(population: Population, model: Model, size: int, effort: Effort, r
             modes = _modes(model, distinct, summaries, effort.steps)
         values = population.values[index]
         parts = _ellipsoids(modes, moments, powers, effort.pairs) if model.n_effects else []
-        z, log_ratio = propose_lanes(model, values, parts, rngs, may_bend=effort is LAST)
+        z, log_ratio = propose_lanes(model, values, parts, rngs, is_bent=is_bent)
         log_weights = _weighed(model, values, z, log_ratio)
+        if is_bent and _loses_the_ridge(log_weights.reshape(-1, points)[:, : 2 * effort.pairs[0]]):
+            is_bent = False
+            z, log_ratio = propose_lanes(model, values, parts, rngs, is_bent=False)
+            log_weights = _weighed(model, values, z, log_ratio)
         if effort.tables:
             owner = slots.repeat(points)
             log_weights -= np.log(len(chances) * chances[owner])
             chances = (chances + np.bincount(owner, normalise(log_weights[0]), len(chances))) / 2
             if effective_size(log_weights[0]) >= ENOUGH * size:
                 break
-        if parts and multiple != effort.sizes[-1]:
+        if parts and not is_bent and multiple != effort.sizes[-1]:
             moments = corrections(parts[0], z, log_weights)
     if effort is LAST and np.isneginf(log_weights).all():
         _refuse_impossible(model, values, z)
@@ -123,6 +131,11 @@ def _weighed(model: Model, values: Floats, z: Floats, log_ratio: Floats) -> Floa
         failed = np.isnan(model.simulate(values, z).prediction) * np.exp(log_ratio)[..., model.row_subject]
         refuse_failures(model, model.rows[failed.mean(axis=(0, 1)) > _NEGLIGIBLE])
     return (log_ratio + log_likelihood).reshape(-1, model.n_subjects).T.copy()
+
+
+def _loses_the_ridge(log_weights: Floats) -> bool:
+    """Whether the first mode's points fall off it. The rest would then look sound, and miss part of it."""
+    return bool(np.mean(log_weights < log_weights.max() - _OFF_THE_RIDGE) > _MOST_LOST)
 
 
 def _refuse_impossible(model: Model, values: Floats, z: Floats) -> None:

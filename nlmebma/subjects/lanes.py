@@ -15,18 +15,16 @@ from nlmebma.subjects.matrices import inverse, squared_length, times, transposed
 
 LANE = 13  # tables, so that a usual pool has about as many lanes as its errors have batches
 _CORRECTED_VARIANCE = (0.3, 1e6)  # relative to the mode's own; a few heavy draws look tighter than they are
-_THIN = 100.0  # samples that narrow an effect this many times may leave a curved ridge
 
 Generators = Sequence[np.random.Generator]  # one for each subject, so that none affects another
 
 
 def propose_lanes(
-    model: Model, values: Floats, parts: list[Ellipsoid], rngs: Generators, *, may_bend: bool
+    model: Model, values: Floats, parts: list[Ellipsoid], rngs: Generators, *, is_bent: bool
 ) -> tuple[Floats, Floats]:
     """Effects (S, K, N, d) in opposite pairs, and the log of their density over the proposal's, (S, K, N)."""
     if not parts:
         return np.empty((len(values), 1, len(rngs), 0)), np.zeros((len(values), 1, len(rngs)))
-    is_bent = may_bend and np.median(parts[0].root.max(axis=(0, 1))) > _THIN
 
     def bent(part: Ellipsoid, z: Floats, sign: int) -> Floats:
         return z + sign * bend(model, values, part, z) if is_bent else z

@@ -91,7 +91,8 @@ def _linearise(model: Model, values: Floats, z: Floats) -> tuple[Floats, Floats,
     """Height, the precision's root, the Newton step, and the slope along that step."""
     d = model.n_effects
     difference = difference_for(model)
-    points = z.transpose(1, 2, 0)[:, None] + difference * np.eye(d + 1, d, -1)[:, None]
+    # Differences would magnify the last bits of z, and those depend on who else is in the batch.
+    points = z.round(10).transpose(1, 2, 0)[:, None] + difference * np.eye(d + 1, d, -1)[:, None]
     log_likelihood, residuals = (part.swapaxes(0, 1) for part in model.residuals(values, points))
     curvature = np.zeros((d, *z.shape))
     first = np.flatnonzero(np.diff(model.observed_subject, prepend=-1))

@@ -122,6 +122,19 @@ def test_a_lagged_subject_agrees_with_quadrature(lag):
         )
 
 
+def test_a_sample_with_almost_no_noise_leaves_a_curved_ridge_that_agrees_with_quadrature():
+    exact = setting(a=model(sd={"CL": 0.3, "V": 0.2}, error="proportional", sigma={"prop": 1e-5}))
+    records = exact.read(doses(), samples([12.0, 30.0], [2.0, np.nan]))
+    line = lines(predict(exact.ensemble, records, level="forecast", residual=False)).iloc[-1]
+    # Each V has one CL that meets the sample; log DV's slope in log CL is -12 CL / V.
+    V = np.geomspace(0.5, 50, 200_001)[:-1]
+    CL = V / 12 * np.log(50 / V)
+    mass = stats.norm.pdf(np.log(CL), 0, 0.3) * stats.norm.pdf(np.log(V / 20), 0, 0.2) * V / CL
+    expected = np.average(bolus(30.0, CL, V), weights=mass)
+    assert line["mean"] == pytest.approx(expected, abs=4 * line["mcse_mean"])
+    assert line["mcse_mean"] < 0.02 * expected
+
+
 def test_a_censored_sample_conditions_as_a_probability(pair):
     records = pair.read(doses(), samples(24.0, 0.5, CENS=1), samples(30.0))
     parts = [Quadrature(curve(name), combined, [], []) for name in TYPICAL]
