@@ -22,9 +22,7 @@ class Effort(NamedTuple):
 
     search: Search
     steps: int  # of a climb under each population draw, from the mode that the search implies there
-    pairs: tuple[
-        int, ...
-    ]  # at the first mode, at its two corrections, at each further mode, and as a defence
+    pairs: tuple[int, ...]  # at the first mode, its two corrections and each further mode, and a defence
     sizes: tuple[float, ...]  # of successive pools, each of which improves the next one's proposal
     tables: float = 0  # if any, a subject is taken alone, and favours those population draws that fit them
 
