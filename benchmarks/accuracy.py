@@ -97,7 +97,10 @@ CHECKS = {
     **{check: list(EVIDENCE.index) for check in (default, light, precise)},
     left_out: list(EVIDENCE.dropna().index),
     inner: [("theophylline", "one"), ("warfarin", "one"), ("infusion120", "one"), ("phenobarbital", "two")],
-    sensitivity: [("theophylline", "one"), ("theophylline", "two"), ("phenobarbital", "two")],
+    sensitivity: [
+        ("theophylline", "one"),
+        *((name, "two") for name in ("theophylline", "warfarin", "phenobarbital")),
+    ],
 }
 
 if __name__ == "__main__":

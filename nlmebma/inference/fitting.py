@@ -18,6 +18,7 @@ from nlmebma.inference.diagnostics import (
 )
 from nlmebma.inference.fixed import fixed_route
 from nlmebma.inference.goals import Goal
+from nlmebma.inference.hopeless import refuse_unbounded
 from nlmebma.inference.importance import Adaptation
 from nlmebma.inference.likelihood import Guide, StudyLikelihood
 from nlmebma.inference.proposal import MixtureProposal
@@ -92,6 +93,7 @@ class Fitting:
                 partial(self._by_importance, reason.visited),
             )
             stages.count("evidence", np.zeros(2))  # it came with the posterior
+        refuse_unbounded(likelihood, found.posterior.values)
         likelihood.guide, posterior, sample, proposal = (
             found.guide,
             found.posterior,

@@ -21,8 +21,8 @@ Tilts = Callable[[Floats, Floats], Floats]
 _OUTSIZED = 5.0  # times a typical weight: such a draw may be the edge of a mode that the search missed
 #: Roulette spares weights above this share of a typical one, which adds at most that share to the variance.
 _SPARED = 0.5
-#: A lighter draw's chance is a power of its weight: the slope of exact weights on guessed ones, within this.
-_MERCY = (0.45, 0.8)
+#: A lighter draw's chance is this power of its weight. Higher ones lose more on wrong guesses than they save.
+_MERCY = 0.45
 TUNING_DRAWS = 16
 _RETUNING = 4  # the likelihood is tuned again, on more draws, whenever the spending has grown this much
 
@@ -72,7 +72,6 @@ class Adaptation:
         self._smallest_batch = self._fewest * (4 + self.proposal.pieces)
         self._history: list[Seen] = []
         self._correction: Callable[[Floats], Floats] = lambda scores: np.zeros(len(scores))
-        self._mercy = _MERCY[0]
         self._log_constants: Floats | None = None  # each target's evidence, roughly
 
     def sample(self, shortfall: Callable[[Sample], float], budget: float) -> Sample:
@@ -107,7 +106,7 @@ class Adaptation:
         guess = self._pooled((new.rough + self._correction(scores))[:, None] + new.tilts)
         if not self.is_tuned:
             self._tune(scores, guess, TUNING_DRAWS)
-        new.log_chance[:] = self._mercy * self._below_spared(guess)
+        new.log_chance[:] = _MERCY * self._below_spared(guess)
         kept = self.rng.random(n) < np.exp(new.log_chance)
         terms, effects = self.likelihood.estimate(scores[kept], self.rng)
         log_weights = log_ratio[kept] + terms.sum(axis=1)
@@ -126,8 +125,6 @@ class Adaptation:
         self._correction = _regression(seen.scores[recent], seen.error[recent])
         log_weights = seen.rough + self._correction(seen.scores)
         guess, exact = log_weights[known], (seen.rough + seen.error)[known]
-        spread = np.cov(guess[-len(recent) :], exact[-len(recent) :])
-        self._mercy = float(np.clip(spread[0, 1] / (spread[0, 0] + 1e-12) * _MERCY[1], *_MERCY))
         excess = -np.expm1(np.minimum(guess - exact, 0))
         log_weights[known] = exact + np.log1p(excess * np.expm1(-seen.log_chance[known]))
         each = log_weights[:, None] + seen.tilts

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nlmebma.arrays import Floats
-from nlmebma.errors import InputError, UntrustworthyError
-from nlmebma.inference.likelihood import LOG_ZERO, StudyLikelihood
+from nlmebma.inference.hopeless import refuse_impossible
+from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.prior_scores import log_prior
 from nlmebma.inference.search import Regions, first_peaks
 from nlmebma.inference.subsets.sharing import Shared
@@ -72,22 +72,3 @@ def estimates_table(candidate: Candidate, values: Floats) -> pd.DataFrame:
     names = pd.Index(candidate.parameter_names, name="parameter")
     table = pd.DataFrame(reported_values(candidate, values).T, names, ["estimate", "low", "high"])
     return table[names.isin([row.name for row in candidate.estimated])]
-
-
-def refuse_impossible(likelihood: StudyLikelihood, regions: Regions) -> None:
-    model = likelihood.model
-    terms = likelihood.settle(regions.scores[:1], regions.memos[:1])[0][0]
-    if impossible := [str(model.records.ids[i]) for i in np.flatnonzero(terms < LOG_ZERO / 10)]:
-        if model.complaint:
-            raise InputError(
-                f"{model.candidate.name}: its structure could not be evaluated.\n{model.complaint}"
-            )
-        cause = (
-            "A lag beyond a sample's time predicts zero, which needs an error model with an additive part."
-        )
-        if model.records.events["SS"].any() and not model.candidate.structure.has_gradients:
-            cause = f"An SS dose has no steady state if it is more than can be eliminated in its II. {cause}"
-        raise UntrustworthyError(
-            f"{model.candidate.name}: no parameters were found that can explain the samples of subject "
-            f"{', '.join(impossible[:10])}. Check the units and the priors. {cause}"
-        )

@@ -135,3 +135,17 @@ def test_chains_that_are_too_short_are_extended(monkeypatch):
     found = fit(model)
     assert (found.posterior.route, found.posterior.draws["V"].shape) == ("nuts", (4, 1500))
     assert found.evidence.log_evidence == pytest.approx(exact_evidence(y, 0.5), abs=0.06)
+
+
+def test_zeros_that_make_the_evidence_infinite_are_refused_by_their_rows():
+    times, rng = np.arange(1.0, 13), np.random.default_rng(1)
+    curve = 5 * np.exp(-0.05 * times) * (1 + rng.normal(0, 0.1, 12))
+    before = [samples(time, DV=0.0)[0] for time in (0, 0.2, 0.4)]
+    rows = [*before, dose(0.5), *(samples(time, DV=dv)[0] for time, dv in zip(times, curve, strict=True))]
+    parameters = {"CL": 1.0, "V": 20.0, "sigma_prop": {"sd": 0.1}}
+    prior = {"prior": "halfnormal", "scale": 1}
+    with pytest.raises(UntrustworthyError, match=r"evidence is infinite.*rows \d, \d, \d\)"):
+        fit(make_model(rows, parameters | {"sigma_add": prior}, error="combined"))
+    bounded = fit(make_model(rows, parameters | {"sigma_add": prior | {"lower": 0.01}}, error="combined"))
+    # Three zeros make its density fall as the cube.
+    assert np.median(bounded.posterior.draws["sigma_add"]) == pytest.approx(0.01 * 2**0.5, rel=0.1)

@@ -10,8 +10,8 @@ from scipy.linalg import block_diag
 
 from nlmebma.arrays import Floats
 from nlmebma.inference.climbing import Peak, climb, measure
+from nlmebma.inference.hopeless import refuse_impossible
 from nlmebma.inference.prior_scores import log_prior
-from nlmebma.inference.screen import refuse_impossible
 from nlmebma.inference.search import REAL_MASS, Regions, first_peaks, search
 from nlmebma.inference.subsets.patches import Patch
 from nlmebma.inference.subsets.proposal import SMALLEST_SHARE, FamilyProposal
