@@ -81,7 +81,9 @@ def assert_within_errors(line, expected):
 
 @pytest.mark.parametrize("level", ["typical", "mean"])
 def test_an_average_person_on_day_15(analysis, ensemble, level):
-    result = predict(ensemble, read_records(days("a", [15]), analysis.data), level=level, residual=False)
+    stored = len(ensemble.fits["slopes"].posterior.values)  # the algebra uses each of them once
+    records = read_records(days("a", [15]), analysis.data)
+    result = predict(ensemble, records, level=level, residual=False, draws=stored)
     expected, _ = algebra(ensemble, "slopes", 15, effects=False, residual=False)
     assert lines(result, "slopes").loc[0, SUMMARY].tolist() == pytest.approx(expected, rel=2e-3)
 
