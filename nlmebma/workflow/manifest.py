@@ -129,7 +129,8 @@ def code_digest(without: tuple[str, ...] = ()) -> str:
     package = Path(__file__).parents[1]
     found = [path for pattern in ("*.py", "*.cpp", "*.html", "*.css") for path in package.rglob(pattern)]
     found = [path for path in found if path.relative_to(package).parts[0] not in without]
-    return digest(sorted(map(file_digest, [*found, *packaged("stan_models").rglob("*.stan")])))
+    found += [path for end in ("stan", "jinja") for path in packaged("stan_models").rglob(f"*.{end}")]
+    return digest(sorted(map(file_digest, found)))
 
 
 def current_versions() -> dict[str, str]:

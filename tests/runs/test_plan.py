@@ -1,8 +1,12 @@
+import shutil
+
 import pandas as pd
 import pytest
 
 from nlmebma.errors import InputError
+from nlmebma.files import packaged
 from nlmebma.processes import available_cores
+from nlmebma.workflow import manifest
 from nlmebma.workflow.plan import make_plan
 from nlmebma.workflow.pool import share_of_cores
 from tests.runs.stand_ins import ANALYSIS, simulated_csv
@@ -13,6 +17,14 @@ def changed_keys(analysis, edit, seed=None):
     edit()
     after = make_plan(analysis, seed).manifest.tasks
     return {model for model, task in after.items() if task.key not in {each.key for each in before.values()}}
+
+
+@pytest.mark.parametrize("name", ["solvers/steps.stan", "templates/dormand_prince.stan.jinja"])
+def test_a_change_to_any_stan_source_refits(analysis, tmp_path, monkeypatch, name):
+    sources = shutil.copytree(packaged("stan_models"), tmp_path / "stan_models")
+    monkeypatch.setattr(manifest, "packaged", lambda _: sources)
+    monkeypatch.setattr("nlmebma.workflow.plan.code_digest", manifest.code_digest.__wrapped__)  # uncached
+    assert changed_keys(analysis, lambda: (sources / name).write_text("")) == {"fitted", "published"}
 
 
 @pytest.mark.parametrize(
