@@ -125,7 +125,9 @@ class CheckedStudy:
         if asked := self.provenance.settings.strata:
             return {by: by for by in asked}
         records = self.replicates[data].records
-        return dict(list(natural_strata(records, self.covariates(records)).items())[:_MOST_SPLITS])
+        used = used_covariates(self.ensemble.candidates.values(), records)  # these come first
+        splits = natural_strata(records, list(dict.fromkeys([*used, *self.covariates(records)])))
+        return dict(list(splits.items())[:_MOST_SPLITS])
 
     @cached_property
     def predicted(self) -> tuple[str, Records, pd.DataFrame] | None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from nlmebma.report.charts.chart import Axis, Chart, Panel, rows_axis
 from nlmebma.report.charts.figure import to_figure
 from nlmebma.report.charts.layers import BLUE, RED, band, boxes, line, points, rule, texts
-from nlmebma.report.charts.layout import WIDTH, lay_out
+from nlmebma.report.charts.layout import WIDTH, lay_out, text_width
 from nlmebma.report.charts.scales import fit_scale, round_values, tick_label
 from nlmebma.report.charts.svg import to_svg
 from nlmebma.report.figures.shared import spans_decades, time_axis
@@ -87,6 +87,24 @@ def test_any_numbers_and_any_text_give_a_well_formed_file(pairs, text, log):
     assert not [
         value for each in root.iter() for value in each.attrib.values() if re.search("nan|inf", value)
     ]
+
+
+def test_the_names_of_crowded_points_cover_neither_each_other_nor_the_points():
+    x, y = np.array([[4.0, 4.4, 5.0, 4.2, 9.9], [9.0, 9.0, 8.8, 8.5, 9.0]])
+    axis = Axis(limits=(0, 10))
+    panel = Panel("", axis, axis, [texts(x, y, [f"row {100 + i}" for i in range(5)], RED)])
+    frame = lay_out(Chart([panel] * 3, 3)).frames[0]
+    room, marks = (
+        text_width("row 100"),
+        list(zip(frame.width * x / 10, frame.height * (1 - y / 10), strict=True)),
+    )
+    labels = frame.labels()
+    assert any(one.pointer for one in labels)
+    for one, mark in zip(labels, marks, strict=True):
+        assert one.pointer[0] == pytest.approx(mark) if one.pointer else abs(one.top - mark[1]) < 5
+        assert 0 <= one.left <= frame.width - room
+        assert not [at for at, top in marks if 0 <= at - one.left <= room and abs(top - one.top) < 8]
+        assert [o for o in labels if abs(o.left - one.left) < room and abs(o.top - one.top) < 10] == [one]
 
 
 def test_long_names_leave_the_panels_room():

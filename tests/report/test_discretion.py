@@ -57,6 +57,17 @@ def test_only_columns_that_are_used_or_asked_for_are_shown_and_no_path(tmp_path,
     ] == []
 
 
+@pytest.mark.stan
+def test_the_check_is_split_first_by_the_candidates_covariates_and_halves_are_side_by_side(tmp_path):
+    frame = study(20)
+    frame = frame.assign(**dict.fromkeys(["AGE", "HT", "ALB"], frame["ID"].astype(int)))
+    done = nlmebma.run(analysis(frame, report={"covariates": ["AGE", "HT", "ALB"]}), tmp_path, jobs=1)
+    picture = (done.path / "plots/vpc_training_strata.svg").read_text("utf-8")
+    assert re.findall(r">(\w+): over", picture) == ["WT", "AGE", "HT"]
+    tops = re.findall(r"translate\(\S+ (\S+)\)", picture)
+    assert len(tops) == 6 and tops[::2] == tops[1::2]
+
+
 def test_a_column_that_is_asked_for_must_exist():
     with pytest.raises(InputError, match=r"report: .*AGE"):
         read_study(analysis(study(2), report={"covariates": ["AGE"]}))

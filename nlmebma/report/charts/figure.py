@@ -99,9 +99,12 @@ def _panel(axes: Axes, frame: Frame) -> None:
         for artist in _artists(layer) if layer.pieces() and layer.kind != "text" else ():
             artist.set_zorder(1 + order / len(frame.layers))
             axes.add_artist(artist)
-    for text, left, top, colour in frame.labels():
+    for text, left, top, colour, pointer in frame.labels():
         at = left / frame.width, 1 - top / frame.height
         axes.text(*at, _literal(text), color=colour, va="center", size=_SMALL, transform=axes.transAxes)
+        if pointer:
+            x, y = np.transpose(pointer) / [[frame.width], [frame.height]]
+            axes.add_artist(Line2D(x, 1 - y, color=colour, linewidth=0.6 * _POINTS, transform=axes.transAxes))
     axes.set_title(_literal(frame.title))
     _axis(axes.xaxis, frame.x, frame.x_ticks, frame.most_ticks[0])
     _axis(axes.yaxis, frame.y, frame.y_ticks, frame.most_ticks[1])

@@ -2,6 +2,7 @@
 
 import textwrap
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Label(NamedTuple):
     left: float
     top: float
     colour: str
+    pointer: tuple[tuple[float, float], ...] = ()  # a line to their point, if they could not stay beside it
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +58,39 @@ class Frame:
         return _most_ticks(self.width, _X_SPACING), _most_ticks(self.height, _Y_SPACING)
 
     def labels(self) -> list[Label]:
-        """The text layers' words: inside the panel, and moved towards its middle until clear of the rest."""
-        placed: list[Label] = []
-        for layer in self.layers:
-            for text, x, y in zip(layer.texts, self.x.share(layer.x), self.y.share(layer.y), strict=False):
-                room = text_width(text)
-                left = self.width * x + 2 * TICK
-                left -= (room + 4 * TICK) * (left + room > self.width)
-                top = self.height * (1 - y)
-                while any(abs(left - o.left) < room and abs(top - o.top) < SMALL_FONT for o in placed):
-                    top += 1 if y > 0.5 else -1
-                placed.append(Label(text, left, top, layer.colour))
+        """The text layers' words, each as near its point as is clear of the other words and their points."""
+        named = [
+            Label(text, self.width * x, self.height * (1 - y), layer.colour)
+            for layer in self.layers
+            for text, x, y in zip(layer.texts, self.x.share(layer.x), self.y.share(layer.y), strict=False)
+        ]
+        taken = [(point.left - TICK, point.left + TICK, point.top) for point in named]
+        placed = []
+        for point in named:
+            room = text_width(point.text)
+            left, top = next(
+                (
+                    (left, top)
+                    for left, top in self._places_beside(point, room)
+                    if not any(
+                        a < left + room and left < b and abs(top - y) < SMALL_FONT for a, b, y in taken
+                    )
+                ),
+                (0, point.top),
+            )
+            taken.append((left, left + room, top))
+            end = min(max(point.left, left), left + room), top
+            pointer = ((point.left, point.top), end) if abs(top - point.top) > TICK else ()
+            placed.append(Label(point.text, left, top, point.colour, pointer))
         return placed
+
+    def _places_beside(self, point: Label, room: float) -> Iterator[tuple[float, float]]:
+        """Where in the panel words may start, nearest first: right then left, below then above."""
+        for distance in range(int(self.height)):
+            for top in (point.top + distance, point.top - distance):
+                for left in (point.left + 2 * TICK, point.left - 2 * TICK - room):
+                    if 0 <= left <= self.width - room and 0 <= top <= self.height:
+                        yield left, top
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,6 +93,8 @@ def _panel(frame: Frame, name: str) -> Iterator[str]:
     yield "</svg>"
     for label in frame.labels():
         yield _text(label.text, label.left, label.top, SMALL_FONT, "start", f' fill="{label.colour}"')
+        if path := " ".join(f"{x:.1f} {y:.1f}" for x, y in label.pointer):
+            yield f'<path stroke="{label.colour}" stroke-width="0.6" d="M{path}"/>'
 
     ticks = [f"M{x:.1f} {height:.1f}v{TICK}" for x in xs]
     ticks += [f"M0 {y:.1f}h-{TICK}" for y in ys if frame.y.axis.names is None]

@@ -1,5 +1,7 @@
 """The report's plots of predictions against samples, with their captions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -142,12 +144,16 @@ def draw_vpcs(study: CheckedStudy, gallery: Gallery) -> None:
                     vpc_chart(tables, records, against=AFTER_DOSE), f"The check on {who}, by time after dose."
                 )
         with gallery.attempt(f"vpc_{data}_strata") as hang:
-            tables = {}
-            for name, by in study.splits(data).items():
-                tables |= by_stratum(name, replicates.vpc(corrected=correctable, by=by))
-            if tables:
+            splits = [
+                by_stratum(name, replicates.vpc(corrected=correctable, by=by))
+                for name, by in study.splits(data).items()
+            ]
+            if tables := {title: table for split in splits for title, table in split.items()}:
+                chart = vpc_chart(tables, records)
+                if all(len(split) == 2 for split in splits):  # each pair side by side
+                    chart = replace(chart, columns=2)
                 kind = "prediction-corrected check" if correctable else "check"
-                hang(vpc_chart(tables, records), f"The {kind} on {who}, by stratum.")
+                hang(chart, f"The {kind} on {who}, by stratum.")
 
 
 def draw_checks(study: CheckedStudy, gallery: Gallery) -> None:
