@@ -212,7 +212,7 @@ def _notes(samples: pd.DataFrame) -> tuple[str, ...]:
     if noisy := average.index[average["log_score_mcse"] > _NOISY_LOG_SCORE].nunique():
         notes.append(
             f"For {counted(noisy, 'sample')}, the average's log score rests on very few draws and is "
-            "probably too low. More draws (--draws) narrow its Monte Carlo error."
+            "probably too low. More draws (nlmebma validate --draws) narrow its Monte Carlo error."
         )
     if not_positive := average.index[average["DV"] <= 0].nunique():
         notes.append(f"Relative errors leave out {counted(not_positive, 'sample')} with DV of zero or less.")

@@ -135,7 +135,8 @@ def fit_all(folder: ResultsFolder, cores: int, failures: dict[str, Failure]) -> 
             reused = f"; {done} already fitted" if done else ""
             log.info("Candidates to fit: %d%s. Cores: %d.", len(tasks), reused, cores)
         else:
-            log.info("Refining %s, which may carry weight after all.", ", ".join(tasks))
+            why = "may carry weight under averaging, stacking or a changed prior"
+            log.info("Refining %s, which %s.", ", ".join(tasks), why)
         import_estimators()
         failures, first = failures | run_tasks(folder, tasks, cores), False
     return failures

@@ -87,7 +87,7 @@ def _state(folder: ResultsFolder, task: Task, job: Job | None, live: bool | None
     if attempt:
         return "running", f"{attempt.stage}, on {attempt.host}", log
     if job is None:
-        return "waiting", "not started", log
+        return "waiting", "screened" if folder.stages(task).get("screen") else "not started", log
     if live is False:
         cause = f"Job {job.id} ended before the fit began: it was cancelled, or its set-up failed."
         return "failed", cause, folder.cluster / f"fit-{job.id}-{job.index}.log"
@@ -115,9 +115,9 @@ def status_text(folder: str | Path) -> str:
     elif (table["state"] == "failed").any() or not (
         (table["state"] == "running") | (table["job"] != "")
     ).any():
-        advice = "There are no weights yet. Run or submit again to do only what is missing."
+        advice = "There are no final weights yet. Run or submit again to do only what is missing."
     else:
-        advice = "The weights follow when all are done."
+        advice = "The final weights follow when all are done."
     return "\n".join([*lines, *_approximate_weights(results), "", f"{counts}. {advice}"])
 
 

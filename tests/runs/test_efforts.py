@@ -125,6 +125,7 @@ def test_a_quick_run_stops_at_approximate_numbers_and_a_later_one_carries_on(ana
     assert approximate.to_dict() == pytest.approx(final.weights["weight"].to_dict(), abs=0.05)
     assert "APPROXIMATE" in repr(preview)
     assert not (out / "weights.csv").exists()
+    assert set(nlmebma.status(out)["detail"]) == {"screened"}
     screens = {path: path.stat().st_mtime_ns for path in out.glob("tasks/*.screen.npz")}
     nlmebma.run(analysis, out)
     assert len(screens) == 2
