@@ -2,16 +2,20 @@
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import rank_filter
 
 from nlmebma.arrays import Floats
 from nlmebma.assessment.dose_times import time_after_dose
 from nlmebma.records.records import Records
 from nlmebma.records.refusals import listed, rows_text
 
-_NEAREST = 9  # samples in a comparison, itself included
-_MAY_STRAY = 2  # of those, so that one error does not hide another
+#: A comparison takes in a tenth of the samples, within these bounds. Among thousands, some would dwarf their
+#: nearest few by chance, and at a nominal time those few would all be of the file's first dose group.
+_FEWEST, _MOST = 9, 100
+_MAY_STRAY = 2  # of those, or one in twenty, so that one error does not hide another
 _LARGEST_RATIO = 10  # for its dose
 _LARGEST_PLAIN_RATIO = 3  # as measured, because a small last dose may follow large ones
+_LARGEST_RISE = 2  # from the subject's own last sample, since noise blurs a plateau or a slow decline
 
 
 def stray_samples(records: Records) -> list[str]:
@@ -32,7 +36,7 @@ def stray_samples(records: Records) -> list[str]:
         ratios[alike.index], plain[alike.index] = _ratios(time, size / dose), _ratios(time, size)
     suspect = (ratios > _LARGEST_RATIO) & (plain > _LARGEST_PLAIN_RATIO) & (samples["CENS"] == 0)
     before = samples["size"].mask(suspect).groupby([samples["subject"], samples["endpoint"]]).ffill()
-    stray = samples[suspect & ~(samples["size"] <= before)]  # a slow decline is no error
+    stray = samples[suspect & ~(samples["size"] <= _LARGEST_RISE * before)]
     if stray.empty:
         return []
     values = listed(f"{value:g}" for value in stray["DV"])
@@ -48,9 +52,10 @@ def _ratios(time: Floats, size: Floats) -> Floats:
     if len(time) <= 2 * _MAY_STRAY:
         return np.zeros(len(time))
     times, which = np.unique(time, return_inverse=True)
-    order, count = np.argsort(time, kind="stable"), min(_NEAREST, len(time))
+    order = np.argsort(time, kind="stable")
+    count = min(max(_FEWEST, len(time) // 10), _MOST, len(time))
     # The nearest samples are consecutive. Their run moves on once the next is closer than its first.
     first = np.searchsorted((time[order[:-count]] + time[order[count:]]) / 2, times)
-    nearest = order[first[:, None] + np.arange(count)]
-    usual = np.sort(size[nearest], axis=1)[which, -_MAY_STRAY - 1]
+    rank = count - max(_MAY_STRAY, count // 20) - 1
+    usual = rank_filter(size[order], rank, size=count)[first + count // 2][which]
     return np.divide(size, usual, out=np.zeros(len(time)), where=usual > 0)

@@ -1,5 +1,6 @@
 """`run` and `submit` say what `check` says, before they fit anything."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -73,3 +74,29 @@ def test_only_a_sample_that_is_far_too_large_is_named_in_a_real_study(request, n
         wrong = table.assign(DV=table["DV"].where(table.index != position, table["DV"] * factor))
         [message] = stray_samples(read_records(wrong, settings))
         assert f", row {position + 2} (ID" in message
+
+
+def single_doses(amounts, times, samples):
+    """One subject for each amount, with a row of `samples` at `times`."""
+    rows = []
+    for number, (amount, values) in enumerate(zip(amounts, samples, strict=True)):
+        rows += [
+            (number, 0, amount, None),
+            *((number, t, 0, dv) for t, dv in zip(times, values, strict=True)),
+        ]
+    return read_records(pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "DV"]), DataSettings(route="iv"))
+
+
+def test_the_tail_of_a_large_study_is_not_stray_but_an_error_in_it_is():
+    samples = np.exp(np.random.default_rng(1).normal(0, 0.8, (2000, 3)))
+    assert stray_samples(single_doses([100] * 2000, [1, 2, 4], samples)) == []
+    samples[7, 1] = 300
+    [message] = stray_samples(single_doses([100] * 2000, [1, 2, 4], samples))
+    assert "(ID 7): DV 300 " in message
+
+
+def test_a_noisy_plateau_is_not_stray_where_the_others_decline():
+    samples = [[100, 20, 2]] * 9 + [[100, 95, 120]]
+    assert stray_samples(single_doses([100] * 10, [1, 2, 4], samples)) == []
+    samples[-1] = [100, 20, 200]
+    assert len(stray_samples(single_doses([100] * 10, [1, 2, 4], samples))) == 1
