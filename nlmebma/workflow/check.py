@@ -13,7 +13,7 @@ from nlmebma.model.model import Model
 from nlmebma.prediction.job import only_samples
 from nlmebma.records.comparison import extrapolation_messages, repeated_subjects
 from nlmebma.records.records import Records
-from nlmebma.records.refusals import counted
+from nlmebma.records.refusals import counted, listed
 from nlmebma.records.study_data import read_study
 from nlmebma.spec.analysis import Analysis
 from nlmebma.spec.candidate import Candidate
@@ -37,6 +37,7 @@ class PriorCheck:
     low: float  # the central 98% of the simulations; NaN when none could be evaluated
     median: float
     high: float
+    unsolved: tuple[str, ...] = ()  # the subjects that no simulation could predict
 
     @property
     def ratio(self) -> float:
@@ -66,16 +67,19 @@ def prior_check(candidate: Candidate, records: Records, seed: int) -> PriorCheck
     with np.errstate(over="ignore", invalid="ignore"):  # wide priors reach absurd values
         simulated = rows.location + rows.scale * rng.standard_normal(rows.scale.shape)
         simulated = np.where(model.lognormal, np.exp(simulated), simulated)
-        peaks = _typical_peak(simulated[:, 0, np.isin(model.rows, model.observed)], model.observed_subject)
-    peaks = peaks[np.isfinite(peaks)]
-    observed = _typical_peak(model.records.events["DV"].to_numpy()[model.observed], model.observed_subject)
-    return PriorCheck(float(observed), *(np.quantile(peaks, _RANGE) if len(peaks) else np.full(3, np.nan)))
+        peaks = _peaks(simulated[:, 0, np.isin(model.rows, model.observed)], model.observed_subject)
+        typical = np.median(peaks, axis=1)
+    typical = typical[np.isfinite(typical)]
+    low, median, high = np.quantile(typical, _RANGE) if len(typical) else np.full(3, np.nan)
+    observed = _peaks(model.records.events["DV"].to_numpy()[model.observed], model.observed_subject)
+    unsolved = np.asarray(model.records.ids)[~np.isfinite(peaks).any(axis=0)]
+    return PriorCheck(float(np.median(observed)), low, median, high, tuple(unsolved))
 
 
-def _typical_peak(samples: Floats, subject: Ints) -> Floats:
-    """Return the median over subjects of each one's highest sample, along the last axis."""
+def _peaks(samples: Floats, subject: Ints) -> Floats:
+    """Return each subject's highest sample, along the last axis."""
     starts = np.flatnonzero(np.diff(subject, prepend=-1))
-    return np.median(np.fmax.reduceat(samples, starts, axis=-1), axis=-1)
+    return np.fmax.reduceat(samples, starts, axis=-1)
 
 
 def findings(analysis: Analysis, *, simulate: bool = True) -> Iterator[str]:
@@ -146,6 +150,21 @@ def _prior_findings(analysis: Analysis, records: Records | None, *, every: bool)
         yield from _endpoint_findings(analysis, own, sample, unit or records.units.concentration, every=every)
 
 
+def _gap(ratio: float) -> str:
+    fold = max(ratio, 1 / ratio)
+    size = f"{fold:,.1f} times" if fold >= 2 else f"{100 * abs(ratio - 1):.2g}%"
+    return f"{size} too {'high' if ratio > 1 else 'low'}"
+
+
+def _why_unsolved(check: PriorCheck, records: Records, sample: str) -> str:
+    who = f"ID {listed(check.unsolved)}" if check.unsolved else "some subject"
+    steady = "no steady state for a dose with SS, or " if (records.events["SS"] > 0).any() else ""
+    return (
+        f"predicts no {sample} for {who} in any of {_DRAWS} simulations. There may be {steady}"
+        "a value that is not finite, such as log(0). Check the parameters, the equations and the doses."
+    )
+
+
 def _endpoint_findings(
     analysis: Analysis, records: Records, sample: str, unit: str | None, *, every: bool
 ) -> Iterator[str]:
@@ -153,6 +172,9 @@ def _endpoint_findings(
         name: prior_check(candidate, records, analysis.seed)
         for name, candidate in analysis.candidates.items()
     }
+    for name in [name for name, check in checks.items() if np.isnan(check.median)]:
+        why = _why_unsolved(checks.pop(name), records, sample)
+        yield f"{'Warning: model' if every else 'Model'} {name} {why}"
     shown = {name: check for name, check in checks.items() if every or not check.agrees}
     if not shown:
         return
@@ -162,9 +184,7 @@ def _endpoint_findings(
     for name, check in shown.items():
         verdict = "agrees" if check.agrees else "DISAGREES"
         if not check.agrees and check.ratio > 0:
-            verdict += (
-                f": {max(check.ratio, 1 / check.ratio):,.1f} times too {'high' if check.ratio > 1 else 'low'}"
-            )
+            verdict += f": {_gap(check.ratio)}"
         yield f"  {name:<{width}}  {check.median:.3g} ({check.low:.3g} to {check.high:.3g})  {verdict}"
     if all(check.agrees for check in checks.values()):
         yield "The priors predict values of the data's size."

@@ -155,3 +155,34 @@ def test_prior_check_follows_the_closed_form_of_a_bolus():
     # The standard error of a 1% quantile of 400 draws is 0.09 on this scale.
     expected = np.log(5) + 0.5 * np.array([-2.326, 0, 2.326])
     assert np.log([check.low, check.median, check.high]) == pytest.approx(expected, abs=0.28)
+
+
+@pytest.mark.stan
+def test_check_names_the_subject_that_has_no_steady_state():
+    # The second subject is given 50 an hour, and can eliminate 10.
+    doses = {"AMT": [12, 0, 600, 0], "SS": [1, 0, 1, 0], "II": [12, 0, 12, 0]}
+    frame = pd.DataFrame({"ID": [1, 1, 2, 2], "TIME": [0, 2, 0, 2], "DV": [None, 1, None, 30], **doses})
+    analysis = Analysis(
+        data={"train": frame, "route": "iv"},
+        parameters={"VMAX": 10, "KM": 2, "V": 20, "sigma_add": {"sd": 0.1}},
+        models={
+            "one": {"compartments": 1, "elimination": "saturable", "error": "additive", "source": "a paper"}
+        },
+    )
+    account = "\n".join(findings(analysis))
+    assert "Warning: model one predicts no sample for ID 2 in any" in account
+    assert "no steady state" in account
+    assert "nan" not in account
+    assert "data's size" not in account
+
+
+@pytest.mark.stan
+@pytest.mark.parametrize(("sample", "words"), [(4.8, "4.2% too high"), (5.5, "9.1% too low")])
+def test_a_small_disagreement_is_told_in_percent(sample, words):
+    frame = pd.DataFrame({"ID": 1, "TIME": [0, 0], "AMT": [100, 0], "DV": [None, sample]})
+    analysis = Analysis(
+        data={"train": frame, "route": "iv"},
+        parameters={"CL": 1, "V": 20, "sigma_add": {"sd": 1e-6}},
+        models={"one": {"compartments": 1, "error": "additive", "source": "a paper"}},
+    )
+    assert f"DISAGREES: {words}" in "\n".join(findings(analysis))
