@@ -146,13 +146,6 @@ class Fitting:
 
     def _by_importance(self, visited: Floats | None, rng: np.random.Generator) -> Estimate:
         goal, likelihood = self.goal, self.likelihood
-        before = likelihood.spent
-
-        def shortfall(sample: Sample) -> float:
-            lacking = sample_shortfall(sample, goal)
-            self.stages.report(max(1 / lacking, (likelihood.spent - before) / goal.budget), sample.se)
-            return lacking
-
         start = self.regions.proposal()
         if visited is not None:
             start = StudentMixture.blend([start, StudentMixture.around(visited)], [1, 1])
@@ -160,7 +153,7 @@ class Fitting:
             likelihood.guide = replace(likelihood.guide, allotment=self.allotment)
         proposal = MixtureProposal(start)
         adaptation = Adaptation(likelihood, proposal, rng, is_tuned=bool(self.allotment))
-        sample = adaptation.sample(shortfall, goal.budget)
+        sample = adaptation.sample(partial(sample_shortfall, goal=goal), goal.budget, self.stages.report)
         posterior = from_sample(self.candidate, likelihood.space, sample, rng)
         evidence = Evidence(sample.log_evidence, sample.se, "importance")
         return Estimate(posterior, evidence, likelihood.guide, sample, proposal.fitted)

@@ -12,6 +12,7 @@ import numpy as np
 
 from nlmebma.arrays import Floats
 from nlmebma.inference.proposal import Proposal
+from nlmebma.inference.stages import Report
 from nlmebma.inference.weighted import Sample
 from nlmebma.stats.psis import effective_size, log_mean, normalise, resample, temper
 
@@ -74,7 +75,7 @@ class Adaptation:
         self._correction: Callable[[Floats], Floats] = lambda scores: np.zeros(len(scores))
         self._log_constants: Floats | None = None  # each target's evidence, roughly
 
-    def sample(self, shortfall: Callable[[Sample], float], budget: float) -> Sample:
+    def sample(self, shortfall: Callable[[Sample], float], budget: float, report: Report) -> Sample:
         """Draw until `shortfall`, the factor by which a sample must still grow, is 1; or the budget ends.
 
         Early batches are dropped where the sample is worth more without them.
@@ -87,6 +88,7 @@ class Adaptation:
             log_weights = self._believed(seen)
             sample = self._best_of(batches)
             lacking, spent = shortfall(sample), self.likelihood.spent - before
+            report(max(1 / max(lacking, 1), spent / budget), sample.se if self.tilts is untilted else None)
             if lacking <= 1 or spent >= budget:
                 return sample
             self._learn(seen.scores, log_weights, n)

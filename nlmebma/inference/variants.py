@@ -4,7 +4,6 @@ Reweighting the posterior's draws serves most. The rest share one new sample, fr
 to all of them and to the posterior together (an umbrella), so that their errors largely cancel.
 """
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from itertools import product
@@ -20,6 +19,7 @@ from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.proposal import MixtureProposal, Proposal
 from nlmebma.inference.results import LOSO_COLUMNS, SENSITIVITY_COLUMNS, Evidence
 from nlmebma.inference.search import REAL_MASS, Regions
+from nlmebma.inference.stages import Report
 from nlmebma.inference.weighted import Sample
 from nlmebma.stats.proposals import StudentMixture
 from nlmebma.stats.psis import (
@@ -72,7 +72,7 @@ class Variants:
     sample: Sample
     proposal: StudentMixture | Proposal
     goal: Goal
-    report: Callable[[float], None]
+    report: Report
 
     def leave_one_out(self, rng: np.random.Generator) -> tuple[pd.DataFrame, float]:
         """Each subject's log density given all the others, and the error of their total."""
@@ -134,13 +134,12 @@ class Variants:
 
         def shortfall(sample: Sample) -> float:
             found = shifts(sample)
-            factor = max(found.se.max() / wanted, found.total_se() / total_se) ** 2
-            self.report(1 / max(factor, 1))
-            return factor
+            return max(found.se.max() / wanted, found.total_se() / total_se) ** 2
 
         start = self._umbrella(members, first.amount[lacking])
         adaptation = Adaptation(self.likelihood, start, rng, members, is_tuned=True)
-        second = shifts(adaptation.sample(shortfall, self.goal.variant_budget(self.likelihood.model)))
+        budget = self.goal.variant_budget(self.likelihood.model)
+        second = shifts(adaptation.sample(shortfall, budget, self.report))
         # The budget may have ended before the new sample was any better than the old.
         better = (second.se < wanted * doubt[lacking]) | suspect[lacking]
         lacking[lacking] = better

@@ -48,9 +48,13 @@ BANANA = np.log(
 )
 
 
-def sample(density, seed, budget=1e6, **options):
+def quiet(_share, _se):
+    pass
+
+
+def sample(density, seed, budget=1e6, report=quiet, **options):
     adaptation = Adaptation(density, MixtureProposal(PRIOR), np.random.default_rng(seed), **options)
-    return adaptation.sample(lambda found: (found.se / 0.05) ** 2, budget)
+    return adaptation.sample(lambda found: (found.se / 0.05) ** 2, budget, report)
 
 
 def test_climbs_end_at_a_normal_posteriors_mean_and_measure_its_covariance():
@@ -94,6 +98,15 @@ def test_a_spent_budget_stops_the_sampler_with_a_larger_error():
     assert 0.7 < np.sqrt(np.mean([((each.log_evidence - BANANA) / each.se) ** 2 for each in found])) < 1.3
 
 
+@pytest.mark.parametrize("budget", [1, 1e6])
+def test_progress_is_whole_whether_the_goal_or_the_budget_ends_the_work(budget):
+    told = []
+    found = sample(Density(banana), 1, budget, lambda *progress: told.append(progress))
+    assert all(share < 1 for share, _ in told[:-1])
+    assert told[-1][0] >= 1
+    assert told[-1][1] == found.se
+
+
 def test_one_sample_serves_targets_that_are_far_apart():
     """Tilting a standard normal by exp(5 x) moves it five SDs, and multiplies its mass by exp(12.5)."""
 
@@ -103,6 +116,6 @@ def test_one_sample_serves_targets_that_are_far_apart():
     adaptation = Adaptation(
         Density(lambda scores: 0 * scores), MixtureProposal(PRIOR), np.random.default_rng(1), tilts
     )
-    found = adaptation.sample(lambda each: 5000 / each.drawn, np.inf)
+    found = adaptation.sample(lambda each: 5000 / each.drawn, np.inf, quiet)
     shifts = log_mean(found.log_weights + tilts(found.scores, None).T) - log_mean(found.log_weights)
     assert found.log_evidence + shifts == pytest.approx([0, 12.5], abs=0.15)

@@ -72,7 +72,7 @@ class FamilyFitting:
 
         def vary(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
             likelihood.guide = guide
-            together, inclusion = OtherPriors(likelihood, proposal, draws, goal).tables(rng)
+            together, inclusion = OtherPriors(likelihood, proposal, draws, goal).tables(rng, stages.report)
             singly = variants.prior_sensitivity(evidence, rng)
             tables = [table[SENSITIVITY_COLUMNS] for table in (together, singly) if len(table)]
             return pd.concat(tables, ignore_index=True), inclusion
@@ -124,11 +124,8 @@ class FamilyFitting:
         )
 
         def shortfall(sample: Sample) -> float:
-            spent = likelihood.spent - before
-            sampler.se = goal.inclusion_se_after(spent, likelihood.model)
-            lacking = sampler.lacking(sample)
-            self.stages.report(max(1 / lacking, spent / goal.budget), sample.se)
-            return lacking
+            sampler.se = goal.inclusion_se_after(likelihood.spent - before, likelihood.model)
+            return sampler.lacking(sample)
 
-        sample = Adaptation(likelihood, proposal, rng).sample(shortfall, goal.budget)
+        sample = Adaptation(likelihood, proposal, rng).sample(shortfall, goal.budget, self.stages.report)
         return sampler.draws(sample), likelihood.guide, proposal.learnt

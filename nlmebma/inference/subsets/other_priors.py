@@ -11,6 +11,7 @@ from nlmebma.inference.goals import Goal
 from nlmebma.inference.importance import Adaptation
 from nlmebma.inference.likelihood import StudyLikelihood
 from nlmebma.inference.results import COEFFICIENTS_ENTRY, INCLUSION_ENTRY
+from nlmebma.inference.stages import Report
 from nlmebma.inference.subsets.locating import MOST_REHEARSALS
 from nlmebma.inference.subsets.proposal import FamilyProposal
 from nlmebma.inference.subsets.sampling import FamilyDraws, FamilySampler, Tilt
@@ -31,14 +32,19 @@ class OtherPriors:
     draws: FamilyDraws
     goal: Goal
 
-    def tables(self, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def tables(self, rng: np.random.Generator, report: Report) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The evidences, and the inclusion probabilities after those under the priors as written."""
         own, evidences = self.proposal.space, []
         inclusion = [self.draws.inclusion(own).assign(entry="", spread=1.0)]
-        for entry, spread, (space, tilt) in self._changes():
+        changes = list(self._changes())
+
+        def report_one(share: float, _se: float | None) -> None:
+            report((len(evidences) + min(share, 1)) / (len(changes) + 1), None)  # single priors follow
+
+        for entry, spread, (space, tilt) in changes:
             sample, found, method = self.draws.tilted(tilt), self.draws.inclusion(own, tilt), "reweighted"
             if (doubt := self._doubt(sample, found)) > 1:
-                fresh = self._afresh(space, rng)
+                fresh = self._afresh(space, rng, report_one)
                 # The budget may have ended before the new sample was any better than the old.
                 if self._doubt(fresh.weighted, table := fresh.inclusion(space)) < doubt:
                     sample, found, method = fresh.weighted, table, "refitted"
@@ -60,14 +66,15 @@ class OtherPriors:
     def _doubt(self, sample: Sample, inclusion: pd.DataFrame) -> float:
         return max(self._shortfall(sample), (inclusion["se"].max() / (_LOOSER * self.goal.inclusion_se)) ** 2)
 
-    def _afresh(self, space: FamilySpace, rng: np.random.Generator) -> FamilyDraws:
+    def _afresh(self, space: FamilySpace, rng: np.random.Generator, report: Report) -> FamilyDraws:
         likelihood = StudyLikelihood(self.likelihood.model, space, self.likelihood.cores)
         likelihood.guide = self.likelihood.guide
         proposal = FamilyProposal(space, self.proposal.surface, self.proposal.learnt)
         proposal.rehearse(MOST_REHEARSALS, rng)
         sampler = FamilySampler(likelihood, proposal, self._shortfall, _LOOSER * self.goal.inclusion_se, rng)
         adaptation = Adaptation(likelihood, proposal, rng, is_tuned=True)
-        return sampler.draws(adaptation.sample(sampler.lacking, self.goal.variant_budget(likelihood.model)))
+        budget = self.goal.variant_budget(likelihood.model)
+        return sampler.draws(adaptation.sample(sampler.lacking, budget, report))
 
 
 def _with_odds(space: FamilySpace, factor: float) -> tuple[FamilySpace, Tilt]:
