@@ -34,7 +34,8 @@ class OtherPriors:
 
     def tables(self, rng: np.random.Generator, report: Report) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The evidences, and the inclusion probabilities after those under the priors as written."""
-        own, evidences = self.proposal.space, []
+        own = self.proposal.space
+        evidences: list[tuple[str, float, float, float, str]] = []
         inclusion = [self.draws.inclusion(own).assign(entry="", spread=1.0)]
         changes = list(self._changes())
 
