@@ -31,10 +31,9 @@ _ACCEPTANCES = (0.7, 0.9)
 _RECORDS_PER_CHAIN = 500_000
 _RECORDS_PER_LEG, _MOST_LEGS = 2_000_000, 5  # long chains stop now and then, to say how far they are
 _DRAWS_PER_ESS = (0.65, 2.5)
-#: Effective draws per draw below which importance sampling takes over. It is the cheaper cure only in a small
-#: study with few parameters.
-_LEAST_EFFICIENCY, _LEAST_IF_EASY = 0.03, 0.2
-_FEW_PARAMETERS = 10
+#: Effective draws per draw below which importance sampling takes over: this many over subjects × parameters,
+#: with which its cost outgrows NUTS's, within limits. At 100 × 15 it takes as long as 5,000 draws.
+_IMPORTANCE_PAYS, _LEAST_EFFICIENCY = 300, (0.03, 0.2)
 #: Importance sampling's cost grows with the square of the study and NUTS's does not. Past this many
 #: subjects, NUTS is the cheaper even for a light candidate's few draws.
 MANY_SUBJECTS = 300
@@ -80,9 +79,8 @@ def run_chains(
     sampler = Sampler(model, whitening_data(likelihood, peak))
     work = len(model.records.events) + 4 * int(model.subject_effects.sum())  # an effect costs four records
     draws = int(np.clip(_RECORDS_PER_CHAIN / work, *(goal.ess * np.array(_DRAWS_PER_ESS))))
-    is_easy = likelihood.space.size <= _FEW_PARAMETERS and model.n_subjects < MANY_SUBJECTS
-    least = _LEAST_IF_EASY if is_easy else _LEAST_EFFICIENCY
-    most = max(goal.ess / least, 2 * CHAINS * draws)
+    least = np.clip(_IMPORTANCE_PAYS / max(model.n_subjects * likelihood.space.size, 1), *_LEAST_EFFICIENCY)
+    most = max(goal.ess / least, 3 * CHAINS * draws)
     acceptance = _ACCEPTANCES[0]
     while True:
         legs = min(1 + draws * work // _RECORDS_PER_LEG, _MOST_LEGS)
@@ -98,7 +96,7 @@ def run_chains(
         if not (problem := shortfall(posterior, goal)):
             return posterior
         ess, drawn = posterior.diagnostics["ess_bulk"].fillna(0).min(), len(chains.values)
-        log.info("After %d draws, %s.", drawn, problem)
+        log.info("After %d draws, worth %.0f, %s.", drawn, ess, problem)
         diverging = posterior.divergences > LARGEST_DIVERGENT_SHARE * drawn
         if ess < least * drawn or drawn >= most or (diverging and acceptance == _ACCEPTANCES[1]):
             raise RouteError(problem, likelihood.space.scores(chains.values))
