@@ -80,7 +80,7 @@ def run_chains(
     work = len(model.records.events) + 4 * int(model.subject_effects.sum())  # an effect costs four records
     draws = int(np.clip(_RECORDS_PER_CHAIN / work, *(goal.ess * np.array(_DRAWS_PER_ESS))))
     least = np.clip(_IMPORTANCE_PAYS / max(model.n_subjects * likelihood.space.size, 1), *_LEAST_EFFICIENCY)
-    most = max(goal.ess / least, 3 * CHAINS * draws)
+    most = max(goal.ess / least, 2 * CHAINS * draws)
     acceptance = _ACCEPTANCES[0]
     while True:
         legs = min(1 + draws * work // _RECORDS_PER_LEG, _MOST_LEGS)
