@@ -126,7 +126,7 @@ class CheckedStudy:
             return {by: by for by in asked}
         records = self.replicates[data].records
         used = used_covariates(self.ensemble.candidates.values(), records)  # these come first
-        splits = natural_strata(records, list(dict.fromkeys([*used, *self.covariates(records)])))
+        splits = natural_strata(records, list(dict.fromkeys([*used, *self.provenance.settings.covariates])))
         return dict(list(splits.items())[:_MOST_SPLITS])
 
     @cached_property
